@@ -1,0 +1,1 @@
+"""Records to ids: cells, tokens, bins and the vocabulary."""

@@ -1,0 +1,38 @@
+"""Keys that are the same in every process. Model files store them, so they must not change."""
+
+from typing import Any
+
+import numpy as np
+
+from nbstream.arrays import Array
+from nbstream.jit import inlined
+
+
+@inlined
+def mix(key: Any, other: Any) -> Any:
+    """Two 64-bit words stirred into one, with SplitMix64's finaliser."""
+    word = np.uint64(key) + (np.uint64(other) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return word ^ (word >> np.uint64(31))
+
+
+@inlined
+def hash_bytes(seed: Any, data: Array, start: int, size: int) -> Any:
+    """FNV-1a, started from `seed`."""
+    word = np.uint64(seed)
+    for at in range(start, start + size):
+        word = (word ^ np.uint64(data[np.uint64(at)])) * np.uint64(0x100000001B3)
+    return word
+
+
+@inlined
+def column_key(data: Array, start: int, size: int) -> Any:
+    """The key of a column, from its name in MessagePack. It seeds the keys of its values."""
+    return mix(hash_bytes(np.uint64(0xCBF29CE484222325), data, start, size), 0)
+
+
+@inlined
+def uniform(key: Any) -> float:
+    """A well-mixed key as a number strictly between 0 and 1."""
+    return (float(key >> np.uint64(12)) + 0.5) / 2.0**52

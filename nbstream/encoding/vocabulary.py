@@ -1,0 +1,135 @@
+"""Every column, category, bin and token that a model knows, each with a small integer id."""
+
+import secrets
+import unicodedata
+from collections.abc import Hashable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nbstream.arrays import Array, record, spans, with_room
+from nbstream.encoding.values import MAX_NAME_BYTES, unpack_name
+from nbstream.jit import called, inlined, kernel
+
+COLUMN, CATEGORY, BIN, TOKEN = range(4)
+# A feature is active unless DROPPED. UNJUDGED ones are new, or too rare for χ² to speak of.
+UNJUDGED, CHOSEN, DROPPED = range(3)
+ABSENT = -1
+
+# `feature` is the id of the entry that is ranked: a token's own, or else its column's.
+# `column` is a row of the column table.
+ENTRY = record(
+    key="u8", name_start="i8", feature="u4", column="u4", name_size="u2", kind="u1", standing="u1"
+)
+_USED = record(entries="i8", name_bytes="i8")
+
+
+class Vocabulary(NamedTuple):
+    used: Array
+    entries: Array
+    names: Array
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(np.zeros(1, _USED), np.zeros(0, ENTRY), np.zeros(0, np.uint8))
+
+    def live(self) -> Array:
+        return self.entries[: self.used["entries"][0]]
+
+    def trimmed(self) -> Self:
+        return self._replace(entries=self.live(), names=self.names[: self.used["name_bytes"][0]])
+
+    def with_room(self, more: int) -> Self:
+        entries, name_bytes = self.used[0].item()
+        return self._replace(
+            entries=with_room(self.entries, entries + more),
+            names=with_room(self.names, name_bytes + MAX_NAME_BYTES),
+        )
+
+    def subset(self, keep: Array) -> Self:
+        """The entries at these ids. Their `feature` and `column` still need renumbering."""
+        entries = self.entries[keep]
+        sizes = entries["name_size"].astype(np.int64)
+        names = self.names[spans(entries["name_start"], sizes)]
+        entries["name_start"] = sizes.cumsum() - sizes
+        return type(self)(np.array([(len(entries), len(names))], _USED), entries, names)
+
+    def feature_names(self, features: Array, column_entries: Array) -> list[Hashable]:
+        """A column goes by its own name, and a token by `column:token`."""
+        names = memoryview(self.names)  # type: ignore[arg-type]
+
+        def spelled(ids: Array) -> list[bytes]:
+            found = self.entries[ids][["name_start", "name_size"]].tolist()
+            return [bytes(names[start : start + size]) for start, size in found]
+
+        entries = self.entries[features]
+        columns, places = np.unique(entries["column"], return_inverse=True)
+        column_names = [unpack_name(name) for name in spelled(column_entries[columns])]
+        return [
+            f"{column_names[place]}:{unicodedata.normalize('NFC', name.decode(errors='replace'))}"
+            if kind == TOKEN
+            else column_names[place]
+            for name, kind, place in zip(
+                spelled(features), entries["kind"].tolist(), places.tolist(), strict=True
+            )
+        ]
+
+
+class Index(NamedTuple):
+    """An open-addressed table from key to id + 1. It is rebuilt, never saved."""
+
+    places: Array
+    salt: Any
+
+    @classmethod
+    def of(cls, vocabulary: Vocabulary) -> Self:
+        places = np.zeros(1 << max(12, (2 * len(vocabulary.entries)).bit_length()), np.uint32)
+        # Secret, so that nobody can write mail whose tokens all collide. It affects no result.
+        index = cls(places, np.uint64(secrets.randbits(64) | 1))
+        _fill_index(index, vocabulary.live())
+        return index
+
+
+@inlined
+def _probe(index: Index, entries: Array, key: Any) -> Any:
+    """The place that holds `key`, or the free one where it belongs."""
+    mask = np.uint64(len(index.places) - 1)
+    place = ((key ^ key >> np.uint64(29)) * index.salt >> np.uint64(32)) & mask
+    while index.places[place] and entries[index.places[place] - np.uint32(1)]["key"] != key:
+        place = (place + np.uint64(1)) & mask
+    return place
+
+
+@kernel
+def _fill_index(index: Index, entries: Array) -> None:
+    for entry in range(len(entries)):
+        index.places[_probe(index, entries, entries[entry]["key"])] = entry + 1
+
+
+@inlined
+def find(vocabulary: Vocabulary, index: Index, key: Any) -> int:
+    """The id of `key`, or ABSENT."""
+    return np.int64(index.places[_probe(index, vocabulary.entries, key)]) - 1
+
+
+@called
+def add(vocabulary: Vocabulary, index: Index, key: Any, kind: int, owner: int, name: Array) -> int:
+    """Give an id to a new key, or return ABSENT if the arrays must grow first.
+
+    `owner` is the id of the column's entry, or for a column its row in the column table.
+    """
+    used = vocabulary.used[0]
+    new, start = used["entries"], used["name_bytes"]
+    if new == len(vocabulary.entries) or start + len(name) > len(vocabulary.names):
+        return ABSENT
+    entry = vocabulary.entries[new]
+    entry["key"], entry["kind"], entry["standing"] = key, kind, UNJUDGED
+    entry["column"] = owner if kind == COLUMN else vocabulary.entries[owner]["column"]
+    entry["feature"] = new if kind == COLUMN or kind == TOKEN else owner  # noqa: SIM109
+    entry["name_start"], entry["name_size"] = start, len(name)
+    for at in range(len(name)):
+        vocabulary.names[start + at] = name[at]
+    index.places[_probe(index, vocabulary.entries, key)] = new + 1
+    used["entries"] += 1
+    used["name_bytes"] += len(name)
+    return new

@@ -1,0 +1,81 @@
+"""How functions are compiled, cached and handed their state."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.experimental import structref
+from numba.extending import register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# No reassociation: a sum must not depend on where a batch happens to end.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+
+
+def _fingerprint() -> str:
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    package = Path(__file__).parent
+    for path in [*sorted(package.glob("*/*.py")), package / "jit.py"]:
+        source = path.read_bytes()
+        if b"nbstream.jit" in source or path.name == "jit.py":
+            digest.update(source)
+    return digest.hexdigest()
+
+
+FINGERPRINT = _fingerprint()
+
+
+def inlined(function: F) -> F:
+    """A step of a kernel. It allocates nothing, so it can skip reference counting."""
+    return cast(F, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function))
+
+
+def called(function: F) -> F:
+    """Like `inlined`, for a step that is large or rare enough to be worth a real call."""
+    return cast(F, register_jitable(_nrt=False, **_OPTIONS)(function))
+
+
+def _compiled(function: F, nogil: bool) -> F:
+    dispatcher = numba.njit(nogil=nogil, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    # With no writable cache folder, numba raises; compiling in each process still works.
+    with contextlib.suppress(RuntimeError):
+        dispatcher.enable_caching()
+        # numba watches only the kernel's own file, and ours take steps from other files.
+        dispatcher._cache._cache_file._source_stamp = FINGERPRINT
+    return cast(F, dispatcher)
+
+
+def kernel(function: F) -> F:
+    """A compiled function that Python calls, and that lets other threads run meanwhile."""
+    return _compiled(function, nogil=True)
+
+
+def brief_kernel(function: F) -> F:
+    """A kernel too short to be worth giving up the GIL and waiting to get it back."""
+    return _compiled(function, nogil=False)
+
+
+def undispatched(function: F, *example: object) -> F:
+    """The kernel for arguments like these. Looking at their types costs more than a record."""
+    return cast(Any, function).compile(tuple(numba.typeof(value) for value in example))
+
+
+@structref.register
+class _HandleType(numba.types.StructRef):  # type: ignore[misc]
+    pass
+
+
+class Handle(structref.StructRefProxy):  # type: ignore[misc]
+    """Many arrays passed as one argument; a kernel reads them as `handle.state`."""
+
+
+structref.define_proxy(Handle, _HandleType, ["state"])
+
+
+@brief_kernel
+def hold(state: Any) -> Handle:
+    return Handle(state)
