@@ -1,0 +1,1 @@
+"""Count tables, weights, and the kernel that runs each record through them."""

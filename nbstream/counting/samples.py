@@ -1,0 +1,157 @@
+"""Records kept for choosing features: the ranking window and the held-out reservoir."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nbstream.arrays import Array, record, resized, with_room
+from nbstream.jit import inlined, kernel
+
+# A sample holds at most this many entries, however wide its records, or this much evidence.
+_BUDGET = 1 << 22
+
+# Rows of higher `priority` are kept. `fingerprint` lets a record be found and unlearnt.
+ROW = record(
+    start="i8", size="i8", time="i8", priority="f8", weight="f8", fingerprint="u8", label="i8"
+)
+_USED = record(rows="i8", entries="i8", limit="i8")
+
+
+class Sample(NamedTuple):
+    """Rows are appended until there are half as many again as `limit`, and then thinned.
+
+    The reservoir also keeps what the model made of each record before it learnt the label.
+    The window does not, and its last two arrays have no columns.
+    """
+
+    used: Array
+    rows: Array
+    entries: Array
+    shares: Array  # entry × class
+    baselines: Array  # row × class: the probabilities with no evidence
+
+    @classmethod
+    def empty(cls, limit: int) -> Self:
+        nothing = np.zeros((0, 0), np.float32)
+        used = np.array([(0, 0, limit)], _USED)
+        return cls(used, np.zeros(0, ROW), np.zeros(0, np.uint32), nothing, nothing)
+
+    def live(self) -> Array:
+        return self.rows[: self.used["rows"][0]]
+
+    def trimmed(self) -> Self:
+        rows, entries, _ = self.used[0].item()
+        arrays = self.rows[:rows], self.entries[:entries], self.shares[:entries]
+        return type(self)(self.used, *arrays, self.baselines[:rows])
+
+    def with_room(self, width: int) -> Self:
+        rows, entries, _ = self.used[0].item()
+        return type(self)(
+            self.used,
+            with_room(self.rows, rows + 16),
+            with_room(self.entries, entries + width),
+            with_room(self.shares, entries + width),
+            with_room(self.baselines, rows + 16),
+        )
+
+    def with_class(self) -> Self:
+        classes = self.shares.shape[1] + 1
+        return self._replace(
+            shares=resized(self.shares, classes, axis=1),
+            baselines=resized(self.baselines, classes, axis=1),
+        )
+
+    def current(self) -> Array:
+        """The places of the rows that count: those of highest priority that fit, oldest first."""
+        rows = self.live()
+        places = np.flatnonzero(rows["weight"] > 0)
+        places = places[rows["priority"][places].argsort(kind="stable")[::-1]]
+        places = places[: self.used["limit"][0]]
+        fits = rows["size"][places].cumsum() * (1 + self.shares.shape[1]) <= _BUDGET
+        chosen = np.zeros(len(rows), bool)
+        chosen[places[fits]] = True
+        return np.flatnonzero(chosen)
+
+    def thin(self) -> None:
+        _keep(self, self.current())
+
+    def forget_before(self, time: int) -> None:
+        _keep(self, np.flatnonzero(self.live()["time"] >= time))
+
+    def renumber(self, new_ids: Array) -> None:
+        """Follow an eviction. Entries whose new id is negative are gone."""
+        _renumber(self, new_ids)
+
+
+@inlined
+def _move_entry(sample: Sample, source: int, target: int) -> None:
+    sample.entries[np.uint64(target)] = sample.entries[np.uint64(source)]
+    for label in range(sample.shares.shape[1]):
+        sample.shares[np.uint64(target), label] = sample.shares[np.uint64(source), label]
+
+
+@kernel
+def _keep(sample: Sample, places: Array) -> None:
+    filled = 0
+    for target in range(len(places)):
+        sample.rows[target] = sample.rows[places[target]]
+        for label in range(sample.baselines.shape[1]):
+            sample.baselines[target, label] = sample.baselines[places[target], label]
+        start, size = sample.rows[target]["start"], sample.rows[target]["size"]
+        for at in range(size):
+            _move_entry(sample, start + at, filled + at)
+        sample.rows[target]["start"] = filled
+        filled += size
+    sample.used[0]["rows"], sample.used[0]["entries"] = len(places), filled
+
+
+@kernel
+def _renumber(sample: Sample, new_ids: Array) -> None:
+    filled = 0
+    for row in sample.rows[: sample.used[0]["rows"]]:
+        start, row["start"] = row["start"], filled
+        for at in range(start, start + row["size"]):
+            if new_ids[sample.entries[at]] >= 0:
+                _move_entry(sample, at, filled)
+                sample.entries[filled] = new_ids[sample.entries[filled]]
+                filled += 1
+        row["size"] = filled - row["start"]
+    sample.used[0]["entries"] = filled
+
+
+@inlined
+def has_room(sample: Sample, size: int) -> bool:
+    used = sample.used[0]
+    return used["rows"] < len(sample.rows) and used["entries"] + size <= len(sample.entries)
+
+
+@inlined
+def is_overfull(sample: Sample) -> bool:
+    used = sample.used[0]
+    held = used["entries"] * (1 + sample.shares.shape[1])
+    return 2 * used["rows"] > 3 * used["limit"] or 2 * held > 3 * _BUDGET
+
+
+@inlined
+def append(sample: Sample, holders: Array, label: int, weight: float, time: int) -> Any:
+    """Add a row with the entries of `holders`, and return it."""
+    used = sample.used[0]
+    row, start = sample.rows[used["rows"]], used["entries"]
+    row["start"], row["size"], row["label"], row["weight"] = start, len(holders), label, weight
+    row["time"] = row["priority"] = time
+    for at in range(len(holders)):
+        sample.entries[np.uint64(start + at)] = holders[at]["entry"]
+    used["rows"] += 1
+    used["entries"] += len(holders)
+    return row
+
+
+@inlined
+def withdraw(sample: Sample, fingerprint: Any, label: int, weight: float) -> bool:
+    """Take weight off the latest row that matches. Returns whether there was one."""
+    for place in range(sample.used[0]["rows"] - 1, -1, -1):
+        row = sample.rows[place]
+        if row["fingerprint"] == fingerprint and row["label"] == label and row["weight"] > 0:
+            row["weight"] = max(0.0, row["weight"] - weight)
+            return True
+    return False

@@ -1,0 +1,127 @@
+"""The count tables: how often each entry came with each class, counted in four ways."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from nbstream.arrays import Array, resized
+from nbstream.jit import called, inlined
+
+# The MISTAKES tables count a record by how wrong its prediction was (Su et al., 2008).
+LASTING, LASTING_MISTAKES, RECENT, RECENT_MISTAKES = range(4)
+TABLES = 4
+# In records. Even the lasting tables fade, or float32 counts would stop growing.
+_HALF_LIVES = np.array([50_000, 50_000, 200, 200])
+_GROWTH = 2.0 ** (1 / _HALF_LIVES)
+_SMOOTHING = 1.5
+# Together these keep every count far inside float32.
+LARGEST_UNIT = 2.0**60
+LARGEST_WEIGHT = 1e9
+
+
+class Tables(NamedTuple):
+    """Old counts fade because `unit`, what one record adds, keeps growing."""
+
+    counts: Array  # entry × class × table
+    totals: Array  # class × table
+    unit: Array  # table
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(np.zeros((0, 0, TABLES), np.float32), np.zeros((0, TABLES)), np.ones(TABLES))
+
+    def with_class(self) -> Self:
+        classes = len(self.totals) + 1
+        return self._replace(
+            counts=resized(self.counts, classes, axis=1), totals=resized(self.totals, classes)
+        )
+
+    def fade_recent(self, share: float) -> None:
+        for table in RECENT, RECENT_MISTAKES:
+            self.unit[table] /= share
+
+    def frequencies(self, entries: int) -> Array:
+        """How many records held each entry, allowing for fading."""
+        return self.counts[:entries, :, LASTING].sum(1, dtype=float) / self.unit[LASTING]
+
+
+@called
+def rescale(tables: Tables, entries: int) -> None:
+    """Bring the units back to 1 before they overflow."""
+    for table in range(TABLES):
+        if tables.unit[table] > LARGEST_UNIT:
+            for label in range(len(tables.totals)):
+                tables.totals[label, table] /= tables.unit[table]
+            shrink = np.float32(1 / tables.unit[table])
+            for entry in range(entries):
+                for label in range(len(tables.totals)):
+                    # Denormal numbers are slow, and say nothing.
+                    count = tables.counts[entry, label, table]
+                    tables.counts[entry, label, table] = count * shrink if count > 1e3 else 0.0
+            tables.unit[table] = 1.0
+
+
+@inlined
+def class_shares(tables: Tables, shares: Array, factors: Array) -> None:
+    """Each class's share of each table, and what turns its counts into evidence."""
+    classes = len(tables.totals)
+    for table in range(TABLES):
+        unit = tables.unit[table]
+        whole = 0.5 * unit * classes
+        for label in range(classes):
+            whole += tables.totals[label, table]
+        for label in range(classes):
+            part = tables.totals[label, table] + 0.5 * unit
+            shares[label, table] = part / whole
+            factors[label, table] = whole / (part * unit * _SMOOTHING)
+
+
+@inlined
+def is_known(tables: Tables, entry: int) -> bool:
+    total = np.float32(0)
+    for label in range(tables.counts.shape[1]):
+        total += tables.counts[entry, label, LASTING]
+    return total > 0
+
+
+@inlined
+def advance(tables: Tables, label: int, weight: float, wrongness: float, amounts: Array) -> None:
+    """Count one record in the totals, and set what it adds to each of its entries."""
+    for table in range(TABLES):
+        tables.unit[table] *= _GROWTH[table]
+        amount = tables.unit[table] * weight * (wrongness if table % 2 else 1.0)
+        tables.totals[label, table] += amount
+        amounts[table] = amount
+
+
+@inlined
+def count(tables: Tables, entry: int, label: int, amounts: Array) -> None:
+    for table in range(TABLES):
+        tables.counts[entry, np.uint64(label), table] += amounts[table]
+
+
+@inlined
+def take_back(counts: Array, amount: float) -> None:
+    """Remove `amount` from the lasting count, and the same share from the other tables.
+
+    How much a record once added to those is not kept. A share can never go below zero.
+    """
+    left = counts[LASTING] - amount
+    share = left / counts[LASTING] if left > 1e-6 * amount else 0.0
+    for table in range(TABLES):
+        counts[table] *= share
+
+
+@called
+def pool(counts: Array, kept: int, gone: int) -> None:
+    for label in range(counts.shape[1]):
+        for table in range(TABLES):
+            counts[kept, label, table] += counts[gone, label, table]
+
+
+@called
+def halve(counts: Array, parent: int, child: int) -> None:
+    for label in range(counts.shape[1]):
+        for table in range(TABLES):
+            counts[parent, label, table] *= np.float32(0.5)
+            counts[child, label, table] = counts[parent, label, table]
