@@ -1,0 +1,1 @@
+"""Choosing features: χ², PELT, the reservoir's verdict and drift."""

@@ -1,0 +1,117 @@
+"""Pearson's χ² of each feature against the class."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from nbstream.arrays import Array
+from nbstream.jit import kernel
+
+
+class Scores(NamedTuple):
+    """One element for each feature. With no degrees of freedom, χ² and z are 0."""
+
+    features: Array
+    chi2: Array
+    df: Array
+    z: Array
+    # The number of records outside the feature's commonest level; χ² needs some.
+    variety: Array
+    last_seen: Array
+
+    def take(self, places: Array) -> Self:
+        return type(self)(*(field[places] for field in self))
+
+
+@kernel
+def _tally(
+    rows: Array, places: Array, entries: Array, vocabulary_size: int, classes: int
+) -> tuple[Array, Array, Array, Array, Array]:
+    """The contingency table of the entries that occur, so its cost follows the window's size."""
+    level_of = np.zeros(vocabulary_size, np.uint32)
+    found = np.empty(min(vocabulary_size, len(entries)), np.int64)
+    levels = 0
+    for place in places:
+        for entry in entries[rows[place]["start"] : rows[place]["start"] + rows[place]["size"]]:
+            if not level_of[entry]:
+                found[levels] = entry
+                levels += 1
+                level_of[entry] = levels
+    table, totals = np.zeros((levels + 1, classes)), np.zeros(classes)
+    seen = np.zeros((levels + 1, 2), np.int64)
+    for age in range(len(places)):
+        row = rows[places[age]]
+        label, weight = np.uint64(row["label"]), row["weight"]
+        totals[label] += weight
+        for entry in entries[row["start"] : row["start"] + row["size"]]:
+            level = level_of[entry]
+            table[level, label] += weight
+            seen[level, 0] += 1
+            seen[level, 1] = age
+    return found[:levels], table[1:], totals, seen[1:, 0].copy(), seen[1:, 1].copy()
+
+
+@kernel
+def pearson(
+    table: Array, totals: Array, records: Array, owners: Array, features: int, rows: int
+) -> tuple[Array, Array, Array, Array]:
+    """χ², df, z and variety of each feature.
+
+    Row i of `table` holds a level of feature `owners[i]`, by class, from `records[i]` records.
+    Records that hold none of a feature's levels make one more level: its absence.
+    """
+    classes, whole = len(totals), totals.sum()
+    present = np.zeros((features, classes))
+    chi2, z = np.zeros(features), np.zeros(features)
+    df, held = np.zeros(features, np.int64), np.zeros(features, np.int64)
+    variety = np.full(features, rows)
+    level = np.empty(classes)
+    for at in range(len(table) + features):
+        is_absence = at >= len(table)
+        feature = at - len(table) if is_absence else owners[at]
+        count = rows - held[feature] if is_absence else records[at]
+        size = 0.0
+        for label in range(classes):
+            level[label] = (
+                totals[label] - present[feature, label] if is_absence else table[at, label]
+            )
+            present[feature, label] += level[label]
+            size += level[label]
+        if count <= 0 or size <= 0:
+            continue
+        held[feature] += count
+        df[feature] += 1
+        variety[feature] = min(variety[feature], rows - count)
+        for label in range(classes):
+            expected = size * totals[label] / whole
+            if expected > 0:
+                chi2[feature] += (level[label] - expected) ** 2 / expected
+    seen_classes = np.count_nonzero(totals)
+    for feature in range(features):
+        df[feature] = max(0, df[feature] - 1) * max(0, seen_classes - 1)
+        if df[feature]:
+            z[feature] = math.sqrt(2 * chi2[feature]) - math.sqrt(2 * df[feature] - 1)
+        else:
+            chi2[feature] = 0.0
+    return chi2, df, z, variety
+
+
+def score_rows(rows: Array, places: Array, entries: Array, owners: Array, classes: int) -> Scores:
+    """Score the features that occur in some rows of a sample; entry i belongs to `owners[i]`."""
+    found, table, totals, records, ages = _tally(rows, places, entries, len(owners), classes)
+    features, owner = np.unique(owners[found].astype(np.int64), return_inverse=True)
+    last_seen = np.zeros(len(features), np.int64)
+    np.maximum.at(last_seen, owner, ages)
+    scores = pearson(table, totals, records, owner, len(features), len(places))
+    return Scores(features, *scores, rows["time"][places[last_seen]])
+
+
+def discoveries(chi2: Array, df: Array, rate: float) -> int:
+    """How many features Benjamini and Hochberg's procedure accepts at a false discovery rate."""
+    from scipy.special import chdtrc
+
+    hopeful = chi2 > df  # The others have p above 0.3.
+    p = np.sort(chdtrc(df[hopeful], chi2[hopeful]))
+    passing = np.flatnonzero(p <= rate * np.arange(1, len(p) + 1) / len(chi2))
+    return int(passing[-1]) + 1 if len(passing) else 0

@@ -1,0 +1,127 @@
+"""One re-selection: rank the window, propose cuts, and let the reservoir judge them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nbstream.arrays import Array
+from nbstream.counting.state import State
+from nbstream.encoding.vocabulary import CHOSEN, DROPPED, TOKEN, UNJUDGED
+from nbstream.selection.chi2 import Scores, discoveries, score_rows
+from nbstream.selection.judge import Verdict
+from nbstream.selection.pelt import change_points
+
+# Below this many records outside its commonest level, χ² says little about a feature.
+# Such features stay active. The bar is higher for tokens, since rare words matter together.
+_ENOUGH_VARIETY, _ENOUGH_FOR_A_TOKEN = 8, 32
+_ENOUGH_HELD_OUT = 5
+_FALSE_DISCOVERY_RATE = 0.05
+_MOST_CUTS = 12
+# The standard errors by which a cut must beat the false-discovery line to replace it.
+_MARGIN_TO_KEEP_MORE, _MARGIN_TO_KEEP_LESS = 0.5, 2.5
+_NEVER = 255
+
+
+class Choice(NamedTuple):
+    features: Array
+    standings: Array
+    # Each candidate's number of ranked features and its log-loss on the reservoir.
+    log_loss: dict[int, float]
+    cut: int
+    judged_on: int
+
+
+def window_scores(state: State) -> Scores:
+    """The features that occur in the window, in no particular order."""
+    window, entries = state.window, state.encoder.vocabulary.live()
+    classes = len(state.tables.totals)
+    scores = score_rows(window.rows, window.current(), window.entries, entries["feature"], classes)
+    found = entries[scores.features]
+    # A column that has turned into text is no longer a feature itself.
+    was_category = state.encoder.columns.table["text"][found["column"]] & (found["kind"] != TOKEN)
+    return scores.take(~was_category) if was_category.any() else scores
+
+
+def best_first(z: Array, keys: Array) -> Array:
+    """Ties go by key, because ids depend on the order in which a record's keys came."""
+    return np.lexsort((keys, -z))
+
+
+def _candidates(ranked: Scores, line: int) -> Array:
+    cuts = change_points(ranked.z)
+    if len(cuts) > _MOST_CUTS:
+        cuts = [cuts[at] for at in np.linspace(0, len(cuts) - 1, _MOST_CUTS).round().astype(int)]
+    return np.array(sorted({*cuts, line, len(ranked.z)}))
+
+
+def _winner(verdict: Verdict, favourite: int) -> int:
+    """The false-discovery line, unless the reservoir objects.
+
+    The reservoir is too small to tell close candidates apart, and χ² is blind to features
+    that only help beside others. So χ² proposes, and it takes less to overrule it upwards.
+    """
+    lead, error = verdict.lead_over(favourite)
+    keeps_more = np.arange(len(lead)) > favourite
+    # The best of several rivals leads by about this much through luck alone.
+    luck = math.sqrt(2 * math.log(max(1, keeps_more.sum())))
+    margin = np.where(keeps_more, _MARGIN_TO_KEEP_MORE + luck, _MARGIN_TO_KEEP_LESS)
+    surplus = lead - margin * error
+    return int(surplus.argmax()) if surplus.max() > 1e-4 else favourite
+
+
+def _silent(state: State, scores: Scores) -> Array:
+    """The chosen or dropped features that have not appeared for half a window."""
+    entries = state.encoder.vocabulary.live()
+    since = state.clock["now"][0] - state.window.used["limit"][0] // 2
+    if since <= state.clock["epoch"][0]:
+        return np.zeros(0, np.int64)
+    silent = entries["standing"] != UNJUDGED
+    silent[scores.features[scores.last_seen >= since]] = False
+    return np.flatnonzero(silent)
+
+
+def _constant(state: State, scores: Scores) -> Array:
+    """The features that never vary: not in the window, and with no other value before it."""
+    entries = state.encoder.vocabulary.live()
+    features = scores.features[scores.df == 0]
+    if not len(features):
+        return features
+    # A column owns its own entry as well as its value's.
+    return features[np.bincount(entries["feature"])[features] <= 2]
+
+
+def choose(state: State) -> Choice | None:
+    """The new standing of each feature, or None if there is too little to go on."""
+    entries = state.encoder.vocabulary.live()
+    held_out = state.reservoir.current()
+    scores = window_scores(state)
+    if len(held_out) < _ENOUGH_HELD_OUT or not scores.df.any():
+        return None
+    useless = np.concatenate([_silent(state, scores), _constant(state, scores)])
+
+    # A feature's tier is the first candidate to include it.
+    tiers = np.where(entries["standing"] == DROPPED, _NEVER, 0).astype(np.uint8)
+    tiers[scores.features] = 0
+    tiers[useless] = _NEVER
+    usable = tiers[scores.features] == 0
+    is_token = entries["kind"][scores.features] == TOKEN
+    judged = scores.variety >= np.where(is_token, _ENOUGH_FOR_A_TOKEN, _ENOUGH_VARIETY)
+    ranked = scores.take(usable & judged)
+    ranked = ranked.take(best_first(ranked.z, entries["key"][ranked.features]))
+    rare = scores.features[usable & ~judged]
+
+    # With nothing significant, the window is no reason to prefer any feature to another.
+    line = discoveries(ranked.chi2, ranked.df, _FALSE_DISCOVERY_RATE) or len(ranked.z)
+    sizes = _candidates(ranked, line)
+    tiers[ranked.features] = sizes.searchsorted(np.arange(len(ranked.z)), side="right")
+    verdict = Verdict(state.reservoir, held_out, entries, tiers, len(sizes))
+    cut = int(sizes[_winner(verdict, int(sizes.searchsorted(line)))])
+
+    # A feature that was chosen stays so while it thins out, so that its silence is noticed.
+    rare_standings = np.where(entries["standing"][rare] == CHOSEN, CHOSEN, UNJUDGED)
+    features = np.concatenate([ranked.features, useless, rare])
+    dropped = len(ranked.z) - cut + len(useless)
+    standings = np.concatenate([np.repeat([CHOSEN, DROPPED], [cut, dropped]), rare_standings])
+    log_loss = dict(zip(sizes.tolist(), verdict.log_loss.tolist(), strict=True))
+    return Choice(features, standings, log_loss, cut, len(held_out))

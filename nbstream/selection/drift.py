@@ -1,0 +1,36 @@
+"""Whether a rise in the loss is a drift, and what a drift changes."""
+
+from nbstream.counting.state import State
+from nbstream.counting.watch import ALARM, Watch
+
+# Only the recent tables fade, so a false alarm loses nothing that was slow to learn.
+_RECENT_KEPT = 0.25
+
+
+def drift_length(watch: Watch) -> int:
+    """For how many records the loss has been up, or 0 if ADWIN finds no rise.
+
+    Asking a fresh detector about the stored losses leaves none of River's state to save, and
+    costs nothing while the kernel's own watch is quiet.
+    """
+    from river.drift import ADWIN
+
+    losses = watch.history()
+    detector = ADWIN(clock=len(losses))
+    for loss in losses.tolist():
+        detector.update(loss)
+    if detector.drift_detected and detector.estimation > losses.mean():
+        return int(watch.level["run"][0])
+    watch.level["excess"] = ALARM / 2  # Ask again soon, if the loss stays up.
+    return 0
+
+
+def respond(state: State, length: int) -> None:
+    """Cut the window and the reservoir back to the drift, and let the weights move freely."""
+    clock = state.clock[0]
+    clock["epoch"], clock["drifted"] = clock["now"] - length, True
+    state.window.forget_before(clock["epoch"])
+    state.reservoir.forget_before(clock["epoch"])
+    state.watch.level.fill(0)
+    state.tables.fade_recent(_RECENT_KEPT)
+    state.weights.loosen()

@@ -1,0 +1,123 @@
+"""The reservoir's verdict: how well each candidate subset would have predicted its records."""
+
+import math
+
+import numpy as np
+
+from nbstream.arrays import Array
+from nbstream.counting.samples import Sample
+from nbstream.counting.scoring import softmax
+from nbstream.encoding.vocabulary import TOKEN
+from nbstream.jit import kernel
+
+_REFITS = 4
+_FLOOR = 1e-4  # One record must not decide alone.
+
+
+@kernel
+def _evidence(
+    reservoir: Sample, places: Array, vocabulary: Array, tiers: Array, candidates: int
+) -> Array:
+    """candidate × row × class. Candidate i holds the features whose tier is at most i."""
+    classes = reservoir.shares.shape[1]
+    summed = np.zeros((candidates, len(places), classes))
+    plain, text = np.zeros((candidates + 1, classes)), np.zeros((candidates + 1, classes))
+    tokens = np.zeros(candidates + 1)
+    for out in range(len(places)):
+        row = reservoir.rows[places[out]]
+        end = row["start"] + row["size"]
+        for at in range(row["start"], end):
+            entry = vocabulary[reservoir.entries[at]]
+            tier = min(tiers[entry["feature"]], candidates)
+            if entry["kind"] != TOKEN:
+                for label in range(classes):
+                    plain[tier, label] += reservoir.shares[at, label]
+                continue
+            tokens[tier] += 1
+            for label in range(classes):
+                text[tier, label] += reservoir.shares[at, label]
+            if at + 1 == end or vocabulary[reservoir.entries[at + 1]]["column"] != entry["column"]:
+                for label in range(classes):
+                    total = heard = 0.0
+                    for tier in range(candidates):
+                        total, heard = total + text[tier, label], heard + tokens[tier]
+                        summed[tier, out, label] += total / math.sqrt(max(heard, 1.0))
+                        text[tier, label] = 0.0
+                tokens.fill(0.0)
+        for label in range(classes):
+            total = 0.0
+            for tier in range(candidates):
+                total += plain[tier, label]
+                summed[tier, out, label] += total
+                plain[tier, label] = 0.0
+    return summed
+
+
+@kernel
+def _refitted_losses(evidence: Array, baselines: Array, labels: Array, weights: Array) -> Array:
+    """Each row's log-loss, once a scale for the evidence and a bias for each class are refitted.
+
+    The weights were learnt for the active subset; any other would get its own after a swap.
+    """
+    rows, classes = evidence.shape
+    scale, biases = 1.0, np.zeros(classes)
+    proba, losses = np.empty(classes), np.empty(rows)
+    slope, curve, cross = np.empty(classes), np.empty(classes), np.empty(classes)
+    for _ in range(_REFITS + 1):
+        # Weak priors hold the scale near 1 and the biases near 0.
+        scale_slope, scale_curve = scale - 1.0, 1.0
+        for label in range(classes):
+            slope[label], curve[label], cross[label] = biases[label], 1.0, 0.0
+        for row in range(rows):
+            for label in range(classes):
+                proba[label] = baselines[row, label] + biases[label] + scale * evidence[row, label]
+            softmax(proba)
+            losses[row] = proba[labels[row]]
+            mean = 0.0
+            for label in range(classes):
+                mean += proba[label] * evidence[row, label]
+            scale_slope += weights[row] * (mean - evidence[row, labels[row]])
+            for label in range(classes):
+                mass, gap = weights[row] * proba[label], evidence[row, label] - mean
+                slope[label] += mass - weights[row] * (label == labels[row])
+                curve[label] += mass * (1 - proba[label]) * classes / (classes - 1)
+                cross[label] += mass * gap
+                scale_curve += mass * gap * gap
+        for label in range(classes):
+            scale_slope -= cross[label] * slope[label] / curve[label]
+            scale_curve -= cross[label] ** 2 / curve[label]
+        step = min(0.6 * scale, max(-scale, scale_slope / max(scale_curve, 1.0)))
+        scale -= step
+        for label in range(classes):
+            biases[label] -= min(
+                1.0, max(-1.0, (slope[label] - cross[label] * step) / curve[label])
+            )
+    for row in range(rows):
+        losses[row] = -math.log(max(losses[row], _FLOOR))
+    return losses
+
+
+class Verdict:
+    """Nested candidates judged on the same held-out records."""
+
+    def __init__(
+        self, reservoir: Sample, places: Array, vocabulary: Array, tiers: Array, candidates: int
+    ) -> None:
+        rows = reservoir.rows[places]
+        weights = rows["weight"] / rows["weight"].mean()
+        baselines = np.log(reservoir.baselines[places].astype(float) + 1e-9)
+        labels = rows["label"].copy()
+        self._weights = weights / len(rows)
+        self._losses = np.array(
+            [
+                _refitted_losses(evidence, baselines, labels, weights)
+                for evidence in _evidence(reservoir, places, vocabulary, tiers, candidates)
+            ]
+        )
+        self.log_loss: Array = (self._losses * self._weights).sum(1)
+
+    def lead_over(self, rival: int) -> tuple[Array, Array]:
+        """How much lower each candidate's log-loss is than one's, and the standard errors."""
+        lead = self.log_loss[rival] - self.log_loss
+        scatter = (self._losses[rival] - self._losses - lead[:, None]) * self._weights
+        return lead, np.sqrt(np.square(scatter).sum(1))
