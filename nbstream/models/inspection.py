@@ -1,0 +1,50 @@
+"""What a model has to say about itself: its ranking, and why it gave an answer."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from nbstream.arrays import Array
+from nbstream.counting.state import State
+from nbstream.encoding.vocabulary import DROPPED
+from nbstream.selection.choice import best_first, window_scores
+
+
+class Ranking(NamedTuple):
+    features: Array
+    chi2: Array
+    df: Array
+    z: Array
+    active: Array
+
+
+def rank(state: State) -> Ranking:
+    """Every known feature, best first. One that is not in the window has no degrees of freedom."""
+    entries, features = state.encoder.vocabulary.live(), state.encoder.features()
+    scores = window_scores(state)
+    places = features.searchsorted(scores.features)
+    columns = [np.zeros(len(features), part.dtype) for part in (scores.chi2, scores.df, scores.z)]
+    for column, part in zip(columns, (scores.chi2, scores.df, scores.z), strict=True):
+        column[places] = part
+    order = best_first(columns[2], entries["key"][features])
+    active = entries["standing"][features] != DROPPED
+    return Ranking(*(column[order] for column in (features, *columns, active)))
+
+
+def shares(state: State, classes: list[Hashable]) -> dict[Hashable, dict[Hashable, float]]:
+    """What each feature added to each class's score, for the record last scored."""
+    sheet = state.scratch.sheet
+    witnesses = sheet.witnesses[: sheet.used[0]]
+    if not len(witnesses):
+        return {}
+    added = (sheet.shares[: len(witnesses)] * witnesses["scale"][:, None]).astype(float)
+    added -= added.mean(1, keepdims=True)
+    order = np.argsort(-np.ptp(added, axis=1), kind="stable")
+    features = state.encoder.vocabulary.entries["feature"][witnesses["entry"][order]]
+    return {
+        name: dict(zip(classes, row, strict=True))
+        for name, row in zip(
+            state.encoder.feature_names(features), added[order].tolist(), strict=True
+        )
+    }

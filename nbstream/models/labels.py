@@ -1,0 +1,80 @@
+"""Checking labels and weights before any record is learnt."""
+
+import numbers
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbstream.arrays import Array
+from nbstream.counting.tables import LARGEST_WEIGHT
+from nbstream.encoding.values import is_missing, storable
+from nbstream.errors import InputError, RecordError
+
+
+class Targets(NamedTuple):
+    """Row i has the label `labels[codes[i]]`. A row of weight 0 is only predicted."""
+
+    labels: list[Hashable]
+    codes: Array
+    weights: Array
+
+    def rows(self, span: slice) -> "Targets":
+        return Targets(self.labels, self.codes[span], self.weights[span])
+
+
+def check_label(y: object) -> Hashable:
+    if is_missing(y):
+        raise InputError(f"the label is missing ({y!r}), so the record cannot be learnt")
+    return storable(y, "a label")
+
+
+def check_weight(w: Any) -> float:
+    if not isinstance(w, float | numbers.Real) or not 0 <= w <= LARGEST_WEIGHT:
+        raise InputError(f"the weight w must be from 0 to {LARGEST_WEIGHT:,.0f}, not {w!r}")
+    return float(w)
+
+
+def _weights(w: Any, rows: int) -> Array:
+    try:
+        weights = np.array(np.broadcast_to(np.asarray(1.0 if w is None else w, float), rows))
+    except (TypeError, ValueError):
+        raise InputError(f"w must be a number, or {rows} numbers: one for each row") from None
+    check_weight(weights.min(initial=0.0).item())
+    check_weight(weights.max(initial=0.0).item())
+    return weights
+
+
+def factorise(y: Any) -> tuple[list[Any], Array]:
+    """The distinct labels, as Python values, and each row's place among them."""
+    import pandas as pd
+    import pyarrow as pa
+
+    if isinstance(y, list | tuple | range):
+        y = np.fromiter(y, object)  # Any other array would give mixed labels one type.
+    elif hasattr(y, "to_arrow"):
+        y = y.to_arrow()
+    if isinstance(y, pa.Array | pa.ChunkedArray):
+        encoded = (y.combine_chunks() if hasattr(y, "chunks") else y).dictionary_encode()
+        codes, labels = encoded.indices.cast(pa.int64()).fill_null(-1), encoded.dictionary
+    elif getattr(y, "ndim", 0) == 1:
+        try:
+            codes, labels = pd.factorize(y)
+        except TypeError as error:
+            raise InputError(f"a label must be a string, a number or a bool: {error}") from None
+    else:
+        raise InputError("y must be one column of labels")
+    return [None, *labels.tolist()], np.asarray(codes, np.int64) + 1  # Missing ones were -1.
+
+
+def check_targets(y: Any, w: Any, rows: int) -> Targets:
+    labels, codes = factorise(y)
+    if len(codes) != rows:
+        raise InputError(f"X has {rows} rows but y has {len(codes)} labels")
+    weights = _weights(w, rows)
+    for code in np.flatnonzero(np.bincount(codes, weights)).tolist():
+        try:
+            labels[code] = check_label(labels[code])
+        except InputError as error:
+            raise RecordError(int(((codes == code) & (weights > 0)).argmax()), str(error)) from None
+    return Targets(labels, codes, weights)
