@@ -1,0 +1,4 @@
+from nbstream.cli.app import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""`nbstream demo`."""
+
+import itertools
+
+import numpy as np
+from river import datasets
+
+from nbstream.cli.terminal import announce_compiling, listed, show_table
+from nbstream.edges.metrics import Scorecard
+from nbstream.edges.synthetic import regime
+from nbstream.models.streaming import StreamingNB
+
+_FEATURES = 500
+_CHECKPOINTS = (0, 50, 200, 1000, 3000)
+
+
+def _score(model: StreamingNB, X: object, y: list[object]) -> Scorecard:
+    card = Scorecard(taught=len(model.classes))
+    proba = np.asarray(model.predict_learn_many(X, y))
+    card.update(proba, np.array([model.classes.index(label) for label in y]))
+    return card
+
+
+def _phishing() -> None:
+    print("1. Phishing web pages, a real data set. Each is predicted, then learnt.\n")
+    X, y = zip(*datasets.Phishing(), strict=True)
+    model = StreamingNB()
+    card = _score(model, X, list(y))
+    show_table(
+        [
+            ("Records", f"{card.records:,}"),
+            ("Error", f"{card.error:.1%}"),
+            ("Selected", listed(model.selected)),
+        ]
+    )
+
+
+def _drift() -> None:
+    print(f"\n2. A drifting stream. 50 of {_FEATURES} columns carry signal, and twice it moves.\n")
+    rng, model, rows = np.random.default_rng(0), StreamingNB(), []
+    for event in "the start", "the signal moved", "it moved again":
+        X, y, signal = regime(rng, _CHECKPOINTS[-1], _FEATURES)
+        for start, end in itertools.pairwise(_CHECKPOINTS):
+            card = _score(model, X[start:end], y[start:end].tolist())
+            active = set(model.selected)
+            found = len(active & signal)
+            bar = f"{'#' * (found // 5):.<10} {found}"
+            rows.append(
+                (f"{end:>5,} after {event}", f"{card.error:>5.1%}", bar, len(active) - found)
+            )
+    show_table(rows, ["Records", "Error", "Signal selected", "Noise selected"])
+    print("\nNow try your own file: nbstream run FILE --label COLUMN")
+
+
+def run_demo() -> None:
+    announce_compiling()
+    _phishing()
+    _drift()

@@ -1,0 +1,55 @@
+"""`nbstream inspect`."""
+
+import json
+from pathlib import Path
+
+from nbstream.cli.terminal import announce_compiling, listed, show_table
+from nbstream.models.streaming import load
+from nbstream.selection.selector import Swap
+
+_SWAPS_SHOWN = 5
+
+
+def _swap_row(swap: Swap) -> tuple[str, ...]:
+    changes = [
+        f"{count:,}: {', '.join(map(str, names[:3]))}{', …' * (count > 3)}" if count else ""
+        for names, count in ((swap.added, swap.added_count), (swap.removed, swap.removed_count))
+    ]
+    verdict = f"{swap.log_loss[swap.cut]:.3f} on {swap.judged_on}"
+    return f"{swap.record:,}", swap.reason, *changes, verdict
+
+
+def inspect_model(path: Path, top: int, as_json: bool) -> None:
+    announce_compiling()
+    model = load(path)
+    ranking = model.ranking()
+    if as_json:
+        summary = {
+            "records": model.records,
+            "classes": model.classes,
+            "options": model._get_params(),
+            "selected": ranking["feature"][ranking["active"]].tolist(),
+            "ranking": ranking.head(top).to_dict("records"),
+            "swaps": [swap._asdict() for swap in model.swaps],
+        }
+        print(json.dumps(summary, default=str))
+        return
+    show_table(
+        [
+            ("Records", f"{model.records:,}"),
+            ("Classes", listed(model.classes)),
+            ("Active", f"{ranking['active'].sum():,} of {len(ranking):,} features"),
+        ]
+    )
+    print()
+    show_table(
+        (
+            (name, f"{chi2:,.1f}", df, f"{z:.1f}", "yes" if active else "no")
+            for name, chi2, df, z, active in ranking.head(top).itertuples(index=False)
+        ),
+        ["Feature", "χ²", "df", "z", "Active"],
+    )
+    if model.swaps:
+        print()
+        headers = ["Swap at", "Why", "Added", "Removed", "Held-out log-loss"]
+        show_table(map(_swap_row, model.swaps[-_SWAPS_SHOWN:]), headers)

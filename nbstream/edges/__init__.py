@@ -1,0 +1,1 @@
+"""What stands between a model and the outside: data files and metrics."""

@@ -1,0 +1,67 @@
+"""Labels from files, where 1, 1.0 and "1" are one class whatever format brought them."""
+
+import re
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nbstream.arrays import Array
+from nbstream.encoding.values import is_missing, spell
+from nbstream.errors import InputError, RecordError
+from nbstream.models.labels import check_label, factorise
+
+_WHOLE_NUMBER = re.compile(r"(0|-?[1-9]\d{0,17})(\.0)?")
+_BOOLS = {"true": True, "false": False}
+
+
+def _typed(text: str) -> Hashable:
+    """What a CSV label stands for. Spellings such as 01 and 1.10 stay text."""
+    if whole := _WHOLE_NUMBER.fullmatch(text):
+        return int(whole[1])
+    return _BOOLS.get(text.lower(), text)
+
+
+def _spelling(label: Hashable) -> Hashable:
+    if isinstance(label, float):
+        label = spell(label)
+    return _typed(label.strip()) if isinstance(label, str) else label
+
+
+class Labels:
+    """Maps the labels in a file to a model's classes, new ones included."""
+
+    def __init__(self, classes: Iterable[Hashable], untyped: bool) -> None:
+        self.classes = list(classes)
+        self._untyped = untyped
+        self._exact = {label: place for place, label in enumerate(self.classes)}
+        self._alike = {_spelling(label): place for label, place in self._exact.items()}
+
+    def _place(self, label: Any) -> int:
+        if is_missing(label) or _spelling(label) in ("", "NaN", "nan"):
+            return -1
+        label = check_label(label)
+        if label in self._exact:
+            return self._exact[label]
+        spelling = _spelling(label)
+        if spelling not in self._alike:
+            self._alike[spelling] = len(self.classes)
+            self.classes.append(spelling if self._untyped else label)
+        return self._alike[spelling]
+
+    def read(self, column: Any) -> Array:
+        """Each row's place in `classes`, or -1 where the label is empty."""
+        labels, codes = factorise(column)
+        places = np.full(len(labels), -1)
+        # In order of appearance, which is the order in which the model will meet them.
+        for code in pd.unique(codes).tolist():
+            try:
+                places[code] = self._place(labels[code])
+            except InputError as error:
+                raise RecordError(int((codes == code).argmax()), str(error)) from None
+        return places[codes]
+
+    def column(self, places: Array) -> Any:
+        categories = pd.Index(self.classes, dtype=object, tupleize_cols=False)
+        return pd.Categorical.from_codes(places, categories)
