@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import cgutils
+from numba.core.runtime.context import NRTContext
 from numba.experimental import structref
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -19,9 +21,9 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 def _fingerprint() -> str:
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
     package = Path(__file__).parent
-    for path in [*sorted(package.glob("*/*.py")), package / "jit.py"]:
+    for path in sorted(package.rglob("*.py")):
         source = path.read_bytes()
-        if b"nbstream.jit" in source or path.name == "jit.py":
+        if b"nbstream.jit" in source:
             digest.update(source)
     return digest.hexdigest()
 
@@ -37,6 +39,11 @@ def inlined(function: F) -> F:
 def called(function: F) -> F:
     """Like `inlined`, for a step that is large or rare enough to be worth a real call."""
     return cast(F, register_jitable(_nrt=False, **_OPTIONS)(function))
+
+
+def primitive(generator: Callable[..., Any]) -> Callable[..., Any]:
+    """A step written as LLVM instructions. Callers leave out its first argument."""
+    return intrinsic(generator)
 
 
 def _compiled(function: F, nogil: bool) -> F:
@@ -70,7 +77,7 @@ class _HandleType(numba.types.StructRef):  # type: ignore[misc]
 
 
 class Handle(structref.StructRefProxy):  # type: ignore[misc]
-    """Many arrays passed as one argument; a kernel reads them as `handle.state`."""
+    """Many arrays passed as one argument; a kernel reads them with `borrow`."""
 
 
 structref.define_proxy(Handle, _HandleType, ["state"])
@@ -79,3 +86,17 @@ structref.define_proxy(Handle, _HandleType, ["state"])
 @brief_kernel
 def hold(state: Any) -> Handle:
     return Handle(state)
+
+
+@primitive
+def borrow(typer: Any, handle: Any) -> Any:
+    """A handle's state, for an `inlined` or `called` step only: no reference is counted."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        owner = cgutils.create_struct_proxy(handle)(context, builder, value=values[0]).meminfo
+        model = context.data_model_manager[signature.return_type]
+        data = NRTContext(context, enabled=True).meminfo_data(builder, owner)
+        pointer = builder.bitcast(data, model.get_data_type().as_pointer())
+        return model.load_from_data_pointer(builder, pointer)
+
+    return handle.field_dict["state"](handle), build

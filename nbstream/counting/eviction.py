@@ -5,7 +5,6 @@ import numpy as np
 from nbstream.arrays import Array
 from nbstream.counting.state import Learnt
 from nbstream.encoding.bins import BINS
-from nbstream.encoding.encoder import UNMARKED
 from nbstream.encoding.vocabulary import BIN, CATEGORY, CHOSEN, COLUMN
 
 _KEPT_SHARE = 0.6  # The rest is headroom, so that evictions are rare.
@@ -34,7 +33,7 @@ def _survivors(learnt: Learnt) -> tuple[Array, Array]:
     column_chosen = chosen[columns["entry"]]
     column_worth = np.bincount(owner, worth, len(columns)).astype(np.float32).astype(float)
     column_worth[column_chosen] *= _PROTECTED
-    column_worth[columns["mark"] != UNMARKED] = np.inf
+    column_worth[columns["marked"]] = np.inf
     column_budget = int(_KEPT_SHARE * learnt.clock["max_columns"][0])
     column_budget = max(column_budget, np.isinf(column_worth).sum())
     kept_columns = _best(column_worth, entries["key"][columns["entry"]], column_budget)

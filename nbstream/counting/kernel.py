@@ -7,7 +7,7 @@ import numpy as np
 
 from nbstream.arrays import Array
 from nbstream.counting import samples, tables
-from nbstream.counting.scoring import score, softmax
+from nbstream.counting.scoring import apportion, score, softmax
 from nbstream.counting.state import State
 from nbstream.counting.watch import is_alarmed, note_loss
 from nbstream.counting.weights import follow_loss
@@ -17,26 +17,11 @@ from nbstream.encoding import records
 from nbstream.encoding.cells import Chunk
 from nbstream.encoding.hashing import mix, uniform
 from nbstream.encoding.vocabulary import BIN, CATEGORY
-from nbstream.jit import Handle, brief_kernel, called, inlined, kernel
+from nbstream.jit import Handle, borrow, brief_kernel, called, inlined, kernel
 
 # After DONE and CHORES the record has been dealt with. After the others nothing has been
 # counted, and it is to be sent again.
 DONE, CHORES, NO_ROOM, TOO_WIDE, UNUSUAL = range(5)
-
-
-@inlined
-def _fingerprint(state: State, items: Array) -> Any:
-    """The same for the same record, whatever its keys' order and wherever its bins have moved."""
-    total = np.uint64(0)
-    for item in items:
-        if item["kind"] == BIN:
-            owner = state.encoder.columns.table[item["column"]]["entry"]
-            bits = np.float64(item["number"]).view(np.uint64)
-            total += mix(state.encoder.vocabulary.entries[owner]["key"], bits)
-        else:
-            key = state.encoder.vocabulary.entries[item["entry"]]["key"]
-            total += key ^ key >> np.uint64(31)
-    return total
 
 
 @called
@@ -69,21 +54,21 @@ def _hold_out(state: State, label: int, weight: float, luck: float) -> Any:
     row["priority"] -= math.log(luck) * state.window.used[0]["limit"] / 4
     for other in range(len(baseline)):
         baseline[other] = sheet.baseline[other]
-        for at in range(sheet.used[0]):
-            reservoir.shares[row["start"] + at, other] = sheet.shares[at, other]
+    apportion(sheet, state.weights, reservoir.shares[row["start"] :])
     softmax(baseline)
     return row
 
 
 @inlined
-def _count(state: State, data: Array, cells: Array, items: Array, label: int) -> None:
+def _count(state: State, data: Array, cells: Array, items: Array, label: int, amounts: Any) -> None:
     encoder = state.encoder
-    for item in items:
+    for at in range(len(items)):
+        item = items[at]
         column = encoder.columns.table[item["column"]]
         if item["kind"] == CATEGORY:
-            is_new = not tables.is_known(state.tables, item["entry"])
+            is_new = not tables.is_known(state.tables, item["entry"], label)
             encoding.watch_for_text(encoder, column, data, cells[item["source"]], is_new)
-        tables.count(state.tables, item["entry"], label, state.scratch.amounts)
+        tables.count(state.tables, item["entry"], label, amounts)
         if item["kind"] == BIN:
             row, place = np.int64(item["column"]), np.int64(item["place"])
             if binning.observe(column, encoder.columns.bins[item["column"]], place, item["number"]):
@@ -96,7 +81,7 @@ def _unlearn(state: State, items: Array, label: int, weight: float) -> None:
     tables.take_back(state.tables.totals[label], amount)
     for item in items:
         tables.take_back(state.tables.counts[item["entry"], label], amount)
-    fingerprint = _fingerprint(state, items)
+    fingerprint = state.encoder.fingerprint[0]
     if not samples.withdraw(state.window, fingerprint, label, weight):
         samples.withdraw(state.reservoir, fingerprint, label, weight)
 
@@ -114,8 +99,8 @@ def is_crowded(state: State) -> bool:
 def _step(state: State, data: Array, cells: Array, label: int, weight: float) -> int:
     """Score a record, then learn it if its weight is positive. A negative one unlearns it."""
     encoder, scratch, clock = state.encoder, state.scratch, state.clock[0]
-    sheet, learn = scratch.sheet, weight > 0
-    width = encoding.encode(encoder, data, cells, scratch.items, learn, weight != 0)
+    sheet, learn, classes = scratch.sheet, weight > 0, len(state.tables.totals)
+    width = encoding.encode(encoder, data, cells, scratch.items, learn)
     if width < 0:
         return NO_ROOM if width == encoding.NO_ROOM else TOO_WIDE
     items = scratch.items[:width]
@@ -125,7 +110,11 @@ def _step(state: State, data: Array, cells: Array, label: int, weight: float) ->
 
     luck = uniform(mix(clock["seed"], clock["now"]))
     held_out = learn and luck < clock["holdout"]
-    score(sheet, state.tables, state.weights, encoder.columns, items, held_out)
+    # The same steps, but with a constant 2 the compiler unrolls every loop over the classes.
+    if classes == 2:
+        score(sheet, state.tables, state.weights, encoder.columns, items, held_out, 2)
+    else:
+        score(sheet, state.tables, state.weights, encoder.columns, items, held_out, classes)
     if not learn:
         return DONE
     entries = encoder.vocabulary.used[0]["entries"]
@@ -142,19 +131,21 @@ def _step(state: State, data: Array, cells: Array, label: int, weight: float) ->
         row = _hold_out(state, label, weight, luck / clock["holdout"])
     else:
         row = samples.append(state.window, items, label, weight, clock["now"])
-    row["fingerprint"] = _fingerprint(state, items)
+    row["fingerprint"] = state.encoder.fingerprint[0]
     if foreseeable:
         note_loss(state.watch, sheet.proba[label])
-        follow_loss(state.weights, sheet, label, weight, scratch.errors)
+        if classes == 2:
+            follow_loss(state.weights, sheet, label, weight, scratch.errors, 2)
+        else:
+            follow_loss(state.weights, sheet, label, weight, scratch.errors, classes)
     wrongness = 1 - sheet.proba[label] if foreseeable else 1.0
-    tables.advance(state.tables, label, weight, wrongness, scratch.amounts)
-    _count(state, data, cells, items, label)
+    _count(state, data, cells, items, label, tables.advance(state.tables, label, weight, wrongness))
     if state.tables.unit[tables.RECENT] > tables.LARGEST_UNIT:
         tables.rescale(state.tables, encoder.vocabulary.used[0]["entries"])
     clock["now"] += 1
 
     has_chores = (
-        clock["now"] >= clock["next_selection"]
+        clock["now"] >= clock["next_check"]
         or is_alarmed(state.watch)
         or is_crowded(state)
         or samples.is_overfull(state.window)
@@ -165,8 +156,9 @@ def _step(state: State, data: Array, cells: Array, label: int, weight: float) ->
 
 @called
 def _run(
-    state: State, chunk: Chunk, start: int, labels: Array, weights: Array, out: Array
+    handle: Handle, chunk: Chunk, start: int, labels: Array, weights: Array, out: Array
 ) -> tuple[int, int]:
+    state = borrow(handle)
     proba = state.scratch.sheet.proba
     for row in range(start, len(labels)):
         cells = chunk.cells[chunk.bounds[row] : chunk.bounds[row + 1]]
@@ -185,21 +177,21 @@ def run_rows(
     handle: Handle, chunk: Chunk, start: int, labels: Array, weights: Array, out: Array
 ) -> tuple[int, int]:
     """Go from row `start` until the labels end or Python is needed: (next row, status)."""
-    return _run(handle.state, chunk, start, labels, weights, out)
+    return _run(handle, chunk, start, labels, weights, out)
 
 
-@called
-def _run_one(state: State, data: Array, label: int, weight: float) -> int:
-    scratch = state.scratch
+@inlined
+def _run_one(handle: Handle, data: Array, label: int, weight: float) -> int:
+    scratch = borrow(handle).scratch
     width = records.read_record(data, records.FIRST_RECORD, scratch.cells)
     if width < 0:
         return UNUSUAL if width == records.UNUSUAL else TOO_WIDE
     scratch.bounds[1], scratch.label[0], scratch.weight[0] = width, label, weight
     chunk = Chunk(data, scratch.cells, scratch.bounds)
-    return _run(state, chunk, np.int64(0), scratch.label, scratch.weight, scratch.out)[1]
+    return _run(handle, chunk, np.int64(0), scratch.label, scratch.weight, scratch.out)[1]
 
 
 @brief_kernel
 def run_record(handle: Handle, packed: bytes, label: int, weight: float) -> int:
     """A packed dict as a batch of one row. Its probabilities are left on the sheet."""
-    return _run_one(handle.state, np.frombuffer(packed, np.uint8), label, weight)
+    return _run_one(handle, np.frombuffer(packed, np.uint8), label, weight)

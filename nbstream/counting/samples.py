@@ -18,7 +18,7 @@ _USED = record(rows="i8", entries="i8", limit="i8")
 
 
 class Sample(NamedTuple):
-    """Rows are appended until there are half as many again as `limit`, and then thinned.
+    """Rows are appended until there are twice `limit`, and then thinned.
 
     The reservoir also keeps what the model made of each record before it learnt the label.
     The window does not, and its last two arrays have no columns.
@@ -64,13 +64,9 @@ class Sample(NamedTuple):
     def current(self) -> Array:
         """The places of the rows that count: those of highest priority that fit, oldest first."""
         rows = self.live()
-        places = np.flatnonzero(rows["weight"] > 0)
-        places = places[rows["priority"][places].argsort(kind="stable")[::-1]]
-        places = places[: self.used["limit"][0]]
-        fits = rows["size"][places].cumsum() * (1 + self.shares.shape[1]) <= _BUDGET
-        chosen = np.zeros(len(rows), bool)
-        chosen[places[fits]] = True
-        return np.flatnonzero(chosen)
+        # The window's priorities are its times, which are in order already.
+        order = rows["priority"].argsort() if self.shares.shape[1] else np.arange(len(rows))
+        return np.flatnonzero(_fitting(self, order))
 
     def thin(self) -> None:
         _keep(self, self.current())
@@ -88,6 +84,18 @@ def _move_entry(sample: Sample, source: int, target: int) -> None:
     sample.entries[np.uint64(target)] = sample.entries[np.uint64(source)]
     for label in range(sample.shares.shape[1]):
         sample.shares[np.uint64(target), label] = sample.shares[np.uint64(source), label]
+
+
+@kernel
+def _fitting(sample: Sample, order: Array) -> Array:
+    fits = np.zeros(len(order), np.bool_)
+    rows, room = sample.used[0]["limit"], _BUDGET // (1 + sample.shares.shape[1])
+    for place in order[::-1]:
+        row = sample.rows[place]
+        if rows and row["weight"] > 0 and row["size"] <= room:
+            fits[place] = True
+            rows, room = rows - 1, room - row["size"]
+    return fits
 
 
 @kernel
@@ -119,6 +127,22 @@ def _renumber(sample: Sample, new_ids: Array) -> None:
     sample.used[0]["entries"] = filled
 
 
+@kernel
+def all_occur(sample: Sample, features: Array, vocabulary: Array, since: int) -> bool:
+    """Whether each of these features, in order of id, is in some row from the time `since`."""
+    found, missing = np.zeros(len(features), np.bool_), len(features)
+    for row in sample.rows[: sample.used[0]["rows"]][::-1]:
+        if not missing or row["time"] < since:
+            break
+        for entry in sample.entries[row["start"] : row["start"] + row["size"]]:
+            feature = vocabulary[entry]["feature"]
+            place = min(np.searchsorted(features, feature), len(features) - 1)
+            if features[place] == feature and not found[place] and row["weight"] > 0:
+                found[place] = True
+                missing -= 1
+    return not missing
+
+
 @inlined
 def has_room(sample: Sample, size: int) -> bool:
     used = sample.used[0]
@@ -129,7 +153,7 @@ def has_room(sample: Sample, size: int) -> bool:
 def is_overfull(sample: Sample) -> bool:
     used = sample.used[0]
     held = used["entries"] * (1 + sample.shares.shape[1])
-    return 2 * used["rows"] > 3 * used["limit"] or 2 * held > 3 * _BUDGET
+    return used["rows"] > 2 * used["limit"] or 2 * held > 3 * _BUDGET
 
 
 @inlined

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nbstream.arrays import Array, record
-from nbstream.counting.tables import LASTING, RECENT, TABLES, Tables, class_shares, is_known
+from nbstream.counting.tables import LASTING, RECENT, TABLES, Tables, class_shares
 from nbstream.counting.weights import PRIOR, RECENT_PRIOR, SHARED, Weights
 from nbstream.encoding.bins import standardise
 from nbstream.encoding.encoder import Columns
 from nbstream.encoding.vocabulary import BIN, TOKEN
-from nbstream.jit import inlined
+from nbstream.jit import brief_kernel, inlined
+from nbstream.simd import double, lane, load, single, store
 
 # An item with something to say. `scale` is 0 if inactive, and 1/√tokens within a text.
 _WITNESS = record(entry="u4", column="u4", z="f4", scale="f4")
@@ -26,10 +27,9 @@ _PADDING = 32  # The vectorised loop over the evidence works in whole strides of
 class Sheet(NamedTuple):
     """The working for the record last scored."""
 
-    used: Array
+    used: Array  # How many witnesses, and how many columns have an active one.
     witnesses: Array
     evidence: Array  # witness × class × table, flat
-    shares: Array  # witness × class: weighted, not yet scaled
     class_shares: Array  # class × table
     factors: Array  # class × table
     priors: Array  # class × (PRIOR, RECENT_PRIOR)
@@ -40,11 +40,10 @@ class Sheet(NamedTuple):
     @classmethod
     def sized(cls, width: int, classes: int) -> Self:
         return cls(
-            np.zeros(1, np.int64),
+            np.zeros(2, np.int64),
             np.zeros(width, _WITNESS),
             np.zeros(width * classes * TABLES + _PADDING, np.float32),
-            np.zeros((width, classes), np.float32),
-            np.zeros((classes, TABLES)),
+            np.zeros((classes, TABLES), np.float32),
             np.zeros((classes, TABLES), np.float32),
             np.zeros((classes, 2)),
             np.zeros(classes),
@@ -82,27 +81,52 @@ def softmax(scores: Array) -> None:
 
 @inlined
 def _call_witnesses(
-    sheet: Sheet, tables: Tables, columns: Columns, items: Array, inactive_too: bool
+    sheet: Sheet, tables: Tables, columns: Columns, items: Array, inactive_too: bool, classes: int
 ) -> int:
-    used = first_token = tokens = 0
+    """List the items that have been counted, and copy their counts to the sheet."""
+    used = first_token = tokens = speaking = 0
     for at in range(len(items)):
         item = items[at]
-        if (item["active"] or inactive_too) and is_known(tables, item["entry"]):
+        if item["active"] or inactive_too:
+            total = single(0)
+            for label in range(classes):
+                counts = load(tables.counts, (item["entry"] * classes + label) * TABLES)
+                total = total + counts
+                place = (used * classes + label) * TABLES
+                store(sheet.evidence, place, counts * load(sheet.factors, label * TABLES))
             witness = sheet.witnesses[np.uint64(used)]
             witness["entry"], witness["column"] = item["entry"], item["column"]
             witness["scale"], witness["z"] = item["active"], 0.0
             if item["kind"] == BIN:
                 witness["z"] = standardise(columns.table[item["column"]], item["number"])
-            tokens += item["active"]
-            used += 1
-        if item["kind"] != TOKEN:
-            first_token, tokens = used, 0
-        elif at + 1 == len(items) or items[at + 1]["column"] != item["column"]:
+            is_known = lane(total, LASTING) > 0
+            tokens += is_known & item["active"]
+            used += is_known
+        if item["kind"] == TOKEN:
+            if at + 1 < len(items) and items[at + 1]["column"] == item["column"]:
+                continue
             # The words of a text are far from independent; undamped, a long one would be certain.
             for token in range(first_token, used):
                 sheet.witnesses[token]["scale"] *= np.float32(1 / math.sqrt(max(tokens, 1)))
-            first_token, tokens = used, 0
+        first_token, tokens, speaking = used, 0, speaking + (tokens > 0)
+    sheet.used[0], sheet.used[1] = used, speaking
     return used
+
+
+@inlined
+def _weighed(sheet: Sheet, weights: Weights, shared: Any, at: int, label: int, classes: int) -> Any:
+    """One witness's weighted evidence for a class: by table, and from its slope."""
+    witness = sheet.witnesses[np.uint64(at)]
+    trust = shared + load(weights.offsets, witness["column"] * 2 * TABLES)
+    by_table = trust * load(sheet.evidence, (at * classes + label) * TABLES)
+    if witness["z"] == 0:
+        return by_table, np.float32(0)
+    return by_table, weights.slopes[witness["column"], label, 0] * witness["z"]
+
+
+@inlined
+def _sum(quad: Any) -> Any:
+    return (lane(quad, 0) + lane(quad, 1)) + (lane(quad, 2) + lane(quad, 3))
 
 
 @inlined
@@ -113,47 +137,53 @@ def score(
     columns: Columns,
     items: Array,
     inactive_too: bool,
+    classes: int,
 ) -> None:
-    """Fill in the sheet. Inactive items never move `proba`, but can have their shares worked out."""
-    classes = len(tables.totals)
-    class_shares(tables, sheet.class_shares, sheet.factors)
+    """Fill in the sheet. Inactive items never move `proba`, but can be on it for `apportion`."""
+    class_shares(tables, sheet.class_shares, sheet.factors, classes)
     for label in range(classes):
-        prior = _log(np.float32(sheet.class_shares[label, LASTING]))
-        shift = _log(np.float32(sheet.class_shares[label, RECENT])) - prior
+        prior = _log(sheet.class_shares[label, LASTING])
+        shift = _log(sheet.class_shares[label, RECENT]) - prior
         sheet.priors[label, 0], sheet.priors[label, 1] = prior, shift
         sheet.baseline[label] = (
             weights.biases[label, 0]
             + weights.shared[PRIOR] * prior
             + weights.shared[RECENT_PRIOR] * shift
         )
-    used = sheet.used[0] = _call_witnesses(sheet, tables, columns, items, inactive_too)
-
+    used = _call_witnesses(sheet, tables, columns, items, inactive_too, classes)
     evidence = sheet.evidence
-    for label in range(classes):
-        factors = sheet.factors[label]
-        f0, f1, f2, f3 = factors[0], factors[1], factors[2], factors[3]
-        for at in range(used):
-            counts = tables.counts[sheet.witnesses[at]["entry"], label]
-            c0, c1, c2, c3 = counts[0], counts[1], counts[2], counts[3]
-            out = evidence[np.uint64((at * classes + label) * TABLES) :]
-            out[0], out[1], out[2], out[3] = c0 * f0, c1 * f1, c2 * f2, c3 * f3
     for at in range((used * classes * TABLES + _PADDING - 1) // _PADDING * _PADDING):
         evidence[at] = _log(np.float32(1) + abs(evidence[at]))
 
-    shared = weights.shared
-    s0, s1 = np.float32(shared[0]), np.float32(shared[1])
-    s2, s3 = np.float32(shared[2]), np.float32(shared[3])
+    shared = single(load(weights.shared, 0))
     for label in range(classes):
         # float32 terms add exactly in float64, so the order of a record's keys does not matter.
-        total = 0.0
+        from_tables, from_slopes = double(0), 0.0
         for at in range(used):
-            witness = sheet.witnesses[at]
-            own = weights.offsets[witness["column"]]
-            e = evidence[np.uint64((at * classes + label) * TABLES) :]
-            share = (s0 + own[0]) * e[0] + (s1 + own[1]) * e[1]
-            share += (s2 + own[2]) * e[2] + (s3 + own[3]) * e[3]
-            share += weights.slopes[witness["column"], label, 0] * witness["z"]
-            sheet.shares[at, label] = share
-            total += share * witness["scale"]
-        sheet.proba[label] = sheet.baseline[label] + total
-    softmax(sheet.proba)
+            by_table, by_slope = _weighed(sheet, weights, shared, at, label, classes)
+            scale = sheet.witnesses[at]["scale"]
+            from_tables = from_tables + by_table * scale
+            from_slopes += by_slope * scale
+        sheet.proba[label] = sheet.baseline[label] + (_sum(from_tables) + from_slopes)
+    softmax(sheet.proba[:classes])
+
+
+@inlined
+def apportion(sheet: Sheet, weights: Weights, shares: Array) -> None:
+    """Each witness's share of each class's score, before its `scale`."""
+    shared, classes = single(load(weights.shared, 0)), len(sheet.proba)
+    for at in range(sheet.used[0]):
+        for label in range(classes):
+            by_table, by_slope = _weighed(sheet, weights, shared, at, label, classes)
+            shares[at, label] = _sum(by_table) + by_slope
+
+
+@brief_kernel
+def scaled_shares(sheet: Sheet, weights: Weights) -> Array:
+    """What each witness added to each class's score."""
+    shares = np.zeros((sheet.used[0], len(sheet.proba)))
+    apportion(sheet, weights, shares)
+    for at in range(len(shares)):
+        for label in range(len(sheet.proba)):
+            shares[at, label] *= sheet.witnesses[at]["scale"]
+    return shares

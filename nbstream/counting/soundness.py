@@ -46,7 +46,7 @@ def check(learnt: Learnt, classes: int) -> None:
         (learnt.tables.unit, (TABLES,)),
         (weights.shared, (SHARED,)),
         (weights.doubt, (SHARED, SHARED)),
-        (weights.offsets, (width, TABLES + 1)),
+        (weights.offsets, (width, 2, TABLES)),
         (weights.slopes, (width, classes, 2)),
         (weights.biases, (classes, 2)),
         (learnt.watch.level, (1,)),

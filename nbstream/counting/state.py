@@ -8,7 +8,7 @@ import numpy as np
 from nbstream.arrays import Array, flatten, record, resized, unflatten
 from nbstream.counting.samples import Sample
 from nbstream.counting.scoring import Sheet
-from nbstream.counting.tables import TABLES, Tables
+from nbstream.counting.tables import Tables
 from nbstream.counting.watch import Watch
 from nbstream.counting.weights import Weights
 from nbstream.encoding.cells import CELL
@@ -19,6 +19,7 @@ from nbstream.encoding.vocabulary import Vocabulary
 CLOCK = record(
     now="i8",
     epoch="i8",
+    next_check="i8",
     next_selection="i8",
     drifted="?",  # No subset has been chosen since the drift.
     seed="u8",
@@ -57,7 +58,6 @@ class Learnt(NamedTuple):
 
 class Scratch(NamedTuple):
     items: Array
-    amounts: Array
     errors: Array
     sheet: Sheet
     # A batch of one row, for a record that comes alone.
@@ -71,7 +71,6 @@ class Scratch(NamedTuple):
     def sized(cls, width: int, classes: int) -> Self:
         return cls(
             np.zeros(width, ITEM),
-            np.zeros(TABLES, np.float32),
             np.zeros(classes, np.float32),
             Sheet.sized(width, classes),
             np.zeros(width, CELL),
@@ -112,6 +111,9 @@ class State(NamedTuple):
             self.reservoir.trimmed(),
             self.watch,
         )
+
+    def age(self) -> int:
+        return int(self.clock["now"][0] - self.clock["epoch"][0])
 
     def wider(self) -> Self:
         width = 2 * len(self.scratch.items)

@@ -1,15 +1,17 @@
 """The count tables: how often each entry came with each class, counted in four ways."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from nbstream.arrays import Array, resized
 from nbstream.jit import called, inlined
+from nbstream.simd import LANES, load, single, store
 
 # The MISTAKES tables count a record by how wrong its prediction was (Su et al., 2008).
 LASTING, LASTING_MISTAKES, RECENT, RECENT_MISTAKES = range(4)
-TABLES = 4
+TABLES = LANES  # An entry's counts for one class are worked on as one quad.
+_COUNTS_MISTAKES = np.array([0.0, 1.0, 0.0, 1.0])
 # In records. Even the lasting tables fade, or float32 counts would stop growing.
 _HALF_LIVES = np.array([50_000, 50_000, 200, 200])
 _GROWTH = 2.0 ** (1 / _HALF_LIVES)
@@ -62,22 +64,22 @@ def rescale(tables: Tables, entries: int) -> None:
 
 
 @inlined
-def class_shares(tables: Tables, shares: Array, factors: Array) -> None:
+def class_shares(tables: Tables, shares: Array, factors: Array, classes: int) -> None:
     """Each class's share of each table, and what turns its counts into evidence."""
-    classes = len(tables.totals)
-    for table in range(TABLES):
-        unit = tables.unit[table]
-        whole = 0.5 * unit * classes
-        for label in range(classes):
-            whole += tables.totals[label, table]
-        for label in range(classes):
-            part = tables.totals[label, table] + 0.5 * unit
-            shares[label, table] = part / whole
-            factors[label, table] = whole / (part * unit * _SMOOTHING)
+    unit = load(tables.unit, 0)
+    whole = unit * (0.5 * classes)
+    for label in range(classes):
+        whole = whole + load(tables.totals, label * TABLES)
+    for label in range(classes):
+        share = single(load(tables.totals, label * TABLES) + unit * 0.5) / whole
+        store(shares, label * TABLES, share)
+        store(factors, label * TABLES, single(1 / _SMOOTHING) / (share * unit))
 
 
 @inlined
-def is_known(tables: Tables, entry: int) -> bool:
+def is_known(tables: Tables, entry: int, likely_label: int) -> bool:
+    if tables.counts[entry, np.uint64(likely_label), LASTING] > 0:
+        return True
     total = np.float32(0)
     for label in range(tables.counts.shape[1]):
         total += tables.counts[entry, label, LASTING]
@@ -85,19 +87,19 @@ def is_known(tables: Tables, entry: int) -> bool:
 
 
 @inlined
-def advance(tables: Tables, label: int, weight: float, wrongness: float, amounts: Array) -> None:
-    """Count one record in the totals, and set what it adds to each of its entries."""
-    for table in range(TABLES):
-        tables.unit[table] *= _GROWTH[table]
-        amount = tables.unit[table] * weight * (wrongness if table % 2 else 1.0)
-        tables.totals[label, table] += amount
-        amounts[table] = amount
+def advance(tables: Tables, label: int, weight: float, wrongness: float) -> Any:
+    """Count one record in the totals. Returns what it adds to each of its entries."""
+    unit = load(tables.unit, 0) * load(_GROWTH, 0)
+    store(tables.unit, 0, unit)
+    amounts = unit * (load(_COUNTS_MISTAKES, 0) * (wrongness - 1) + 1) * weight
+    store(tables.totals, label * TABLES, load(tables.totals, label * TABLES) + amounts)
+    return single(amounts)
 
 
 @inlined
-def count(tables: Tables, entry: int, label: int, amounts: Array) -> None:
-    for table in range(TABLES):
-        tables.counts[entry, np.uint64(label), table] += amounts[table]
+def count(tables: Tables, entry: int, label: int, amounts: Any) -> None:
+    at = (entry * tables.counts.shape[1] + label) * TABLES
+    store(tables.counts, at, load(tables.counts, at) + amounts)
 
 
 @inlined

@@ -8,10 +8,12 @@ import numpy as np
 from nbstream.arrays import Array, resized, with_room
 from nbstream.counting.tables import TABLES
 from nbstream.jit import inlined
+from nbstream.simd import double, load, root, single, store
 
 # The shared weights: one for each table, the log prior, and how the recent prior differs.
 PRIOR, RECENT_PRIOR = TABLES, TABLES + 1
 SHARED = TABLES + 2
+_TAIL = SHARED - TABLES
 _AT_FIRST = (0.5, 0.5, 0.0, 0.0, 1.0, 0.0)
 
 _DOUBT = 0.1  # The shared weights' variance before any record.
@@ -21,14 +23,15 @@ _SLOPE_RATE = 0.5
 _BIAS_RATE = 0.1
 # Squared gradients fade too, or a long stream would stop adapting.
 _SQUARES_KEPT = np.float32(0.999)
+_TINY = np.float32(1e-12)  # Keeps them from fading into denormal numbers, which are slow.
 
 
 class Weights(NamedTuple):
-    """The last number along each of the last three arrays is AdaGrad's sum of squares."""
+    """An axis of length 2 holds a weight and then AdaGrad's sum of its squared gradients."""
 
     shared: Array  # SHARED
     doubt: Array  # SHARED × SHARED: their covariance
-    offsets: Array  # column × (TABLES + 1)
+    offsets: Array  # column × 2 × table
     slopes: Array  # column × class × 2: for a number's z, since bins alone are coarse
     biases: Array  # class × 2
 
@@ -37,7 +40,7 @@ class Weights(NamedTuple):
         return cls(
             np.array(_AT_FIRST),
             np.eye(SHARED) * _DOUBT,
-            np.zeros((0, TABLES + 1), np.float32),
+            np.zeros((0, 2, TABLES), np.float32),
             np.zeros((0, 0, 2), np.float32),
             np.zeros((0, 2), np.float32),
         )
@@ -56,8 +59,7 @@ class Weights(NamedTuple):
     def loosen(self) -> None:
         """Take large steps again, as at the start."""
         self.doubt[:] += np.eye(SHARED) * _DOUBT / 10
-        for weights in self.offsets, self.slopes, self.biases:
-            weights[..., -1] = 0
+        self.offsets[:, 1] = self.slopes[:, :, 1] = self.biases[:, 1] = 0
 
     def subset(self, columns: Array | slice) -> Self:
         return self._replace(offsets=self.offsets[columns], slopes=self.slopes[columns])
@@ -65,7 +67,7 @@ class Weights(NamedTuple):
 
 @inlined
 def _adagrad(pair: Array, gradient: Any, rate: Any) -> None:
-    pair[1] = pair[1] * _SQUARES_KEPT + gradient * gradient + np.float32(1e-12)
+    pair[1] = pair[1] * _SQUARES_KEPT + gradient * gradient + _TINY
     pair[0] -= rate * gradient / np.sqrt(pair[1] + np.float32(1))
 
 
@@ -73,26 +75,32 @@ def _adagrad(pair: Array, gradient: Any, rate: Any) -> None:
 def _newton(weights: Weights, gradient: Array, direction: Array) -> None:
     """An online Newton step. The tables nearly agree, which stalls a first-order method."""
     doubt = weights.doubt
+    # Two overlapping quads cover a row of SHARED numbers.
+    head, tail = double(0), double(0)
+    for i in range(SHARED):
+        head = head + load(doubt, i * SHARED) * gradient[i]
+        tail = tail + load(doubt, i * SHARED + _TAIL) * gradient[i]
+    store(direction, 0, head)
+    store(direction, _TAIL, tail)
     curvature = 1.0
     for i in range(SHARED):
-        total = 0.0
-        for j in range(SHARED):
-            total += doubt[i, j] * gradient[j]
-        direction[i] = total
-        curvature += total * gradient[i]
+        curvature += direction[i] * gradient[i]
     # Rounding could make the curvature negative once the doubt is nearly singular.
     step = 1 / max(curvature, 1.0)
     for i in range(SHARED):
         weights.shared[i] -= step * direction[i]
-        for j in range(SHARED):
-            doubt[i, j] -= step * (direction[i] * direction[j])
+        row_head = load(doubt, i * SHARED) - head * direction[i] * step
+        row_tail = load(doubt, i * SHARED + _TAIL) - tail * direction[i] * step
+        store(doubt, i * SHARED, row_head)
+        store(doubt, i * SHARED + _TAIL, row_tail)
         doubt[i, i] += _WANDER if doubt[i, i] < _DOUBT else 0.0
 
 
 @inlined
-def follow_loss(weights: Weights, sheet: Any, label: int, weight: float, errors: Array) -> None:
+def follow_loss(
+    weights: Weights, sheet: Any, label: int, weight: float, errors: Array, classes: int
+) -> None:
     """One step down the log-loss of the record on the sheet."""
-    classes, used = len(sheet.proba), sheet.used[0]
     prior = shift = 0.0
     for other in range(classes):
         error = (sheet.proba[other] - (other == label)) * weight
@@ -101,43 +109,31 @@ def follow_loss(weights: Weights, sheet: Any, label: int, weight: float, errors:
         shift += error * sheet.priors[other, 1]
         _adagrad(weights.biases[other], errors[other], np.float32(_BIAS_RATE))
 
-    speaking, previous = 0, -1
-    for at in range(used):
-        if sheet.witnesses[at]["scale"] and sheet.witnesses[at]["column"] != previous:
-            speaking, previous = speaking + 1, sheet.witnesses[at]["column"]
     # Many columns stepping together would overshoot.
-    damping = np.float32(1 / math.sqrt(max(speaking, 1)))
-
-    t0 = t1 = t2 = t3 = 0.0
-    at = 0
-    while at < used:
-        column = sheet.witnesses[np.uint64(at)]["column"]
-        g0 = g1 = g2 = g3 = z = heard = np.float32(0)
-        while at < used and sheet.witnesses[np.uint64(at)]["column"] == column:
-            witness = sheet.witnesses[np.uint64(at)]
-            for other in range(classes):
-                pull = errors[other] * witness["scale"]
-                e = sheet.evidence[np.uint64((at * classes + other) * TABLES) :]
-                g0, g1 = g0 + pull * e[0], g1 + pull * e[1]
-                g2, g3 = g2 + pull * e[2], g3 + pull * e[3]
-            z, heard = witness["z"], heard + witness["scale"]
-            at += 1
-        if not heard:
+    damping = np.float32(1 / math.sqrt(max(sheet.used[1], 1)))
+    by_table, pull, heard, used = double(0), single(0), False, sheet.used[0]
+    for at in range(used):
+        witness = sheet.witnesses[at]
+        column, own_pull = witness["column"], single(0)
+        for other in range(classes):
+            own_pull = (
+                own_pull + load(sheet.evidence, (at * classes + other) * TABLES) * errors[other]
+            )
+        pull, heard = pull + own_pull * witness["scale"], heard | (witness["scale"] > 0)
+        if not heard or (at + 1 < used and sheet.witnesses[at + 1]["column"] == column):
             continue
-        t0, t1, t2, t3 = t0 + g0, t1 + g1, t2 + g2, t3 + g3
-        own = weights.offsets[column]
-        squares = np.float32(0.25) * (g0 * g0 + g1 * g1 + g2 * g2 + g3 * g3) + np.float32(1e-12)
-        squares += own[TABLES] * _SQUARES_KEPT
-        rate = np.float32(_OFFSET_RATE) * damping / np.sqrt(squares + np.float32(1))
-        own[0], own[1] = own[0] - rate * g0, own[1] - rate * g1
-        own[2], own[3] = own[2] - rate * g2, own[3] - rate * g3
-        own[TABLES] = squares
-        if z:
+        own = column * 2 * TABLES
+        squares = load(weights.offsets, own + TABLES) * _SQUARES_KEPT + (pull * pull + _TINY)
+        step = pull * (np.float32(_OFFSET_RATE) * damping) / root(squares + 1)
+        store(weights.offsets, own, load(weights.offsets, own) - step)
+        store(weights.offsets, own + TABLES, squares)
+        by_table, pull, heard = by_table + pull, single(0), False
+        if witness["z"]:
             for other in range(classes):
                 pair = weights.slopes[column, other]
-                _adagrad(pair, errors[other] * z, np.float32(_SLOPE_RATE) * damping)
+                _adagrad(pair, errors[other] * witness["z"], np.float32(_SLOPE_RATE) * damping)
 
     gradient = sheet.gradient[0]
-    gradient[0], gradient[1], gradient[2], gradient[3] = t0, t1, t2, t3
+    store(gradient, 0, by_table)
     gradient[PRIOR], gradient[RECENT_PRIOR] = prior, shift
     _newton(weights, gradient, sheet.gradient[1])

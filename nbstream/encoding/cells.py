@@ -6,8 +6,11 @@ from typing import NamedTuple, Protocol
 from nbstream.arrays import Array, record
 
 # One field of one record. Names and strings are spans of the chunk's bytes.
-# A cell with no string (size 0) and no number (NaN) is missing.
-CELL = record(column="u8", number="f8", start="i8", name_start="i8", size="i4", name_size="i4")
+# `column` and `key` hash the name and the string. A cell with no string (size 0) and no
+# number (NaN) is missing.
+CELL = record(
+    column="u8", key="u8", number="f8", start="i8", name_start="i8", size="i4", name_size="i4"
+)
 
 # Small enough that cells are still in the processor's cache when the kernel reads them.
 CELLS_PER_CHUNK = 1 << 14

@@ -15,8 +15,8 @@ from nbstream.encoding.vocabulary import (
     CATEGORY,
     COLUMN,
     DROPPED,
+    TEXT,
     TOKEN,
-    UNJUDGED,
     Index,
     Vocabulary,
     add,
@@ -24,8 +24,6 @@ from nbstream.encoding.vocabulary import (
 )
 from nbstream.jit import called, inlined, kernel
 
-# What the user said that a column is.
-UNMARKED, MARKED_CATEGORICAL, MARKED_TEXT = range(3)
 # Why a record could not be encoded yet. Encoding it again after growing is harmless.
 NO_ROOM, TOO_WIDE = -1, -2
 
@@ -33,7 +31,7 @@ NO_ROOM, TOO_WIDE = -1, -2
 _PHRASES_FOR_TEXT = 24
 
 _COLUMN = record(
-    mean="f8", variance="f8", numbers="i8", entry="u4", bins="i4", phrases="i4", mark="u1", text="?"
+    mean="f8", variance="f8", numbers="i8", entry="u4", bins="i4", phrases="i4", marked="?"
 )
 # One entry that the current record holds. `source` is its cell, and `place` its bin.
 ITEM = record(number="f8", entry="u4", column="u4", source="u4", place="i2", kind="u1", active="?")
@@ -69,12 +67,15 @@ class Encoder(NamedTuple):
     # A token counts once in a record: `visits[id]` is the last pass to have met it.
     visits: Array
     passes: Array
+    # Of the last record: the same whatever its keys' order and wherever the bins have moved.
+    fingerprint: Array
 
     @classmethod
     def of(cls, vocabulary: Vocabulary, columns: Columns) -> Self:
         token = np.zeros(TOKEN_BYTES, np.uint8)
         visits = np.zeros(len(vocabulary.entries), np.int64)
-        return cls(vocabulary, columns, Index.of(vocabulary), token, visits, np.zeros(1, np.int64))
+        counters = np.zeros(1, np.int64), np.zeros(1, np.uint64)
+        return cls(vocabulary, columns, Index.of(vocabulary), token, visits, *counters)
 
     def with_room(self, more: int) -> Self:
         vocabulary, columns = self.vocabulary.with_room(more), self.columns.with_room()
@@ -90,9 +91,7 @@ class Encoder(NamedTuple):
         entries = self.vocabulary.live()
         is_feature = np.zeros(len(entries), bool)
         is_feature[entries["feature"][entries["kind"] != COLUMN]] = True
-        columns = self.columns.live()
-        is_feature[columns["entry"][columns["text"]]] = False
-        return np.flatnonzero(is_feature)
+        return np.flatnonzero(is_feature & (entries["standing"] != TEXT))
 
 
 @called
@@ -108,12 +107,13 @@ def _add_column(
 
 
 @kernel
-def mark_column(encoder: Encoder, name: Array, mark: int) -> None:
+def mark_column(encoder: Encoder, name: Array, is_text: bool) -> None:
     """Add a column that the user has named. There must be room for it."""
     key = column_key(name, 0, len(name))
-    _add_column(encoder.vocabulary, encoder.index, encoder.columns, key, name)
-    column = encoder.columns.table[encoder.columns.used[0] - 1]
-    column["mark"], column["text"] = mark, mark == MARKED_TEXT
+    entry = _add_column(encoder.vocabulary, encoder.index, encoder.columns, key, name)
+    encoder.columns.table[encoder.columns.used[0] - 1]["marked"] = True
+    if is_text:
+        encoder.vocabulary.entries[entry]["standing"] = TEXT
 
 
 @inlined
@@ -123,7 +123,7 @@ def add_bin(encoder: Encoder, column: np.void) -> int:
     return add(encoder.vocabulary, encoder.index, key, BIN, owner, encoder.token[:0])
 
 
-@inlined
+@called
 def _encode_text(
     encoder: Encoder, data: Array, cell: np.void, owner: int, items: Array, count: int, learn: bool
 ) -> int:
@@ -150,6 +150,7 @@ def _encode_text(
         entry = np.uint32(found)
         if encoder.visits[entry] != this_pass:
             encoder.visits[entry] = this_pass
+            encoder.fingerprint[0] += key
             if count == len(items):
                 return TOO_WIDE
             item = items[np.uint64(count)]
@@ -160,68 +161,73 @@ def _encode_text(
 
 
 @inlined
-def encode(
-    encoder: Encoder, data: Array, cells: Array, items: Array, learn: bool, everything: bool
-) -> int:
+def _encode_number(encoder: Encoder, row: Any, number: float, item: np.void, learn: bool) -> int:
+    """The id of the number's bin, or ABSENT."""
+    column, bins = encoder.columns.table[row], encoder.columns.bins[row]
+    if column["bins"] == 0:
+        found = add_bin(encoder, column) if learn else ABSENT
+        if found == ABSENT:
+            return ABSENT
+        bins[0]["entry"], bins[0]["edge"], column["bins"] = found, math.inf, 1
+        binning.restart(bins[0])
+    item["number"] = min(binning.LARGEST, max(-binning.LARGEST, number))
+    item["place"] = place = binning.locate(bins, column["bins"], item["number"])
+    return np.int64(bins[np.uint64(place)]["entry"])
+
+
+@inlined
+def encode(encoder: Encoder, data: Array, cells: Array, items: Array, learn: bool) -> int:
     """Fill `items` with a record's entries, column by column; returns how many, or why not.
 
-    Only `learn` adds entries. Without `everything`, dropped columns are passed over.
+    Only `learn` adds entries. Otherwise a value never seen is left out.
     """
-    vocabulary, index, columns = encoder.vocabulary, encoder.index, encoder.columns
-    count = 0
+    vocabulary, index, entries = encoder.vocabulary, encoder.index, encoder.vocabulary.entries
+    count, fingerprint = 0, np.uint64(0)
+    encoder.fingerprint[0] = 0
     for source in range(len(cells)):
         cell = cells[source]
         is_number = not math.isnan(cell["number"])
         if cell["size"] == 0 and not is_number:
             continue
-        owner = find(vocabulary, index, cell["column"])
-        if owner == ABSENT:
-            if not learn:
-                continue
-            name = data[cell["name_start"] : cell["name_start"] + cell["name_size"]]
-            owner = _add_column(vocabulary, index, columns, cell["column"], name)
+        # A known category leads to its column, which saves looking that up too.
+        key = cell["key"]
+        found = ABSENT if is_number else find(vocabulary, index, key)
+        if found != ABSENT:
+            owner = np.int64(entries[np.uint64(found)]["feature"])
+        else:
+            owner = find(vocabulary, index, cell["column"])
             if owner == ABSENT:
-                return NO_ROOM
-        row = vocabulary.entries[np.uint64(owner)]["column"]
-        active = vocabulary.entries[np.uint64(owner)]["standing"] != DROPPED
-        column = columns.table[row]
-        if column["text"]:
+                if not learn:
+                    continue
+                name = data[cell["name_start"] : cell["name_start"] + cell["name_size"]]
+                owner = _add_column(vocabulary, index, encoder.columns, cell["column"], name)
+                if owner == ABSENT:
+                    return NO_ROOM
+        row, standing = entries[np.uint64(owner)]["column"], entries[np.uint64(owner)]["standing"]
+        if standing == TEXT:
             count = _encode_text(encoder, data, cell, owner, items, count, learn)
             if count < 0:
                 return count
             continue
-        if not (active or everything):
-            continue
         if count == len(items):
             return TOO_WIDE
         item = items[np.uint64(count)]
-        if is_number:
-            if column["bins"] == 0:
-                if not learn:
-                    continue
-                found = add_bin(encoder, column)
-                if found == ABSENT:
-                    return NO_ROOM
-                first = columns.bins[row, 0]
-                first["entry"], first["edge"], column["bins"] = found, math.inf, 1
-                binning.restart(first)
-            number = min(binning.LARGEST, max(-binning.LARGEST, cell["number"]))
-            place = binning.locate(columns.bins[row], column["bins"], number)
-            item["entry"], item["kind"] = columns.bins[row, np.uint64(place)]["entry"], BIN
-            item["number"], item["place"] = number, place
-        else:
-            key = hash_bytes(cell["column"], data, cell["start"], cell["size"])
-            found = find(vocabulary, index, key)
-            if found == ABSENT:
-                if not learn:
-                    continue
+        if found == ABSENT:
+            if is_number:
+                found = _encode_number(encoder, row, cell["number"], item, learn)
+                key = mix(cell["column"], np.float64(cell["number"]).view(np.uint64))
+            elif learn:
                 name = data[cell["start"] : cell["start"] + min(cell["size"], TOKEN_BYTES)]
                 found = add(vocabulary, index, key, CATEGORY, owner, name)
-                if found == ABSENT:
+            if found == ABSENT:
+                if learn:
                     return NO_ROOM
-            item["entry"], item["kind"] = found, CATEGORY
-        item["column"], item["source"], item["active"] = row, source, active
+                continue
+        item["entry"], item["kind"] = found, BIN if is_number else CATEGORY
+        item["column"], item["source"], item["active"] = row, source, standing != DROPPED
+        fingerprint += key
         count += 1
+    encoder.fingerprint[0] += fingerprint
     return count
 
 
@@ -233,8 +239,7 @@ def watch_for_text(
     if not is_new:
         if column["phrases"]:
             column["phrases"] -= 1
-    elif column["mark"] == UNMARKED and is_phrase(data, cell["start"], cell["size"]):
+    elif not column["marked"] and is_phrase(data, cell["start"], cell["size"]):
         column["phrases"] += 1
         if column["phrases"] >= _PHRASES_FOR_TEXT:
-            column["text"] = True
-            encoder.vocabulary.entries[column["entry"]]["standing"] = UNJUDGED
+            encoder.vocabulary.entries[column["entry"]]["standing"] = TEXT

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from nbstream.arrays import Array, record
 from nbstream.encoding.cells import CELL, CELLS_PER_CHUNK, Chunk
-from nbstream.encoding.hashing import column_key
+from nbstream.encoding.hashing import column_key, hash_bytes
 from nbstream.encoding.untyped import is_untyped, parse_numbers, string_buffers
 from nbstream.encoding.values import pack_name, plain
 from nbstream.errors import InputError
@@ -82,8 +82,9 @@ def _fill(
             cell["number"] = numbers[np.uint64(number_at + first + i)] if number_at >= 0 else np.nan
             if string_at >= 0:
                 start = offsets[np.uint64(string_at + first + i)]
-                cell["start"] = start
-                cell["size"] = offsets[np.uint64(string_at + first + i + 1)] - start
+                size = offsets[np.uint64(string_at + first + i + 1)] - start
+                cell["start"], cell["size"] = start, size
+                cell["key"] = hash_bytes(key, data, start, size)
             else:
                 cell["size"] = 0
 

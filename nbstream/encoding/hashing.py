@@ -6,6 +6,7 @@ import numpy as np
 
 from nbstream.arrays import Array
 from nbstream.jit import inlined
+from nbstream.simd import load_word
 
 
 @inlined
@@ -18,18 +19,31 @@ def mix(key: Any, other: Any) -> Any:
 
 
 @inlined
+def _stir(key: Any, word: Any) -> Any:
+    key = (key ^ word) * np.uint64(0x9FB21C651E98DF25)
+    return key ^ (key >> np.uint64(29))
+
+
+@inlined
 def hash_bytes(seed: Any, data: Array, start: int, size: int) -> Any:
-    """FNV-1a, started from `seed`."""
-    word = np.uint64(seed)
-    for at in range(start, start + size):
-        word = (word ^ np.uint64(data[np.uint64(at)])) * np.uint64(0x100000001B3)
-    return word
+    """Eight bytes at a time, so that a short string takes no branch that depends on its length."""
+    key, end = _stir(np.uint64(seed), np.uint64(size)), start + size
+    while end - start > 8:
+        key = _stir(key, load_word(data, start))
+        start += 8
+    if start + 8 <= len(data) and size:
+        spare = np.uint64(64 - 8 * (end - start))
+        return _stir(key, load_word(data, start) << spare >> spare)
+    word = np.uint64(0)
+    for at in range(start, end):
+        word |= np.uint64(data[at]) << np.uint64(8 * (at - start))
+    return _stir(key, word)
 
 
 @inlined
 def column_key(data: Array, start: int, size: int) -> Any:
     """The key of a column, from its name in MessagePack. It seeds the keys of its values."""
-    return mix(hash_bytes(np.uint64(0xCBF29CE484222325), data, start, size), 0)
+    return hash_bytes(np.uint64(0xCBF29CE484222325), data, start, size)
 
 
 @inlined

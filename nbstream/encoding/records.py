@@ -8,7 +8,7 @@ import numpy as np
 
 from nbstream.arrays import Array
 from nbstream.encoding.cells import CELL, CELLS_PER_CHUNK, Chunk
-from nbstream.encoding.hashing import column_key
+from nbstream.encoding.hashing import column_key, hash_bytes
 from nbstream.encoding.values import MAX_NAME_BYTES, pack_name, plain
 from nbstream.errors import InputError, RecordError
 from nbstream.jit import called, inlined, kernel
@@ -125,6 +125,7 @@ def read_record(data: Array, at: int, cells: Array) -> int:
         at, cell["start"], cell["size"], cell["number"] = _read_scalar(data, name_end)
         if at < 0:
             return UNUSUAL
+        cell["key"] = hash_bytes(cell["column"], data, cell["start"], cell["size"])
     return count
 
 

@@ -13,7 +13,8 @@ from nbstream.jit import called, inlined, kernel
 
 COLUMN, CATEGORY, BIN, TOKEN = range(4)
 # A feature is active unless DROPPED. UNJUDGED ones are new, or too rare for χ² to speak of.
-UNJUDGED, CHOSEN, DROPPED = range(3)
+# A TEXT column is no feature itself; its tokens are.
+UNJUDGED, CHOSEN, DROPPED, TEXT = range(4)
 ABSENT = -1
 
 # `feature` is the id of the entry that is ranked: a token's own, or else its column's.
@@ -83,7 +84,7 @@ class Index(NamedTuple):
 
     @classmethod
     def of(cls, vocabulary: Vocabulary) -> Self:
-        places = np.zeros(1 << max(12, (2 * len(vocabulary.entries)).bit_length()), np.uint32)
+        places = np.zeros(1 << (3 * len(vocabulary.entries) + 1024).bit_length(), np.uint32)
         # Secret, so that nobody can write mail whose tokens all collide. It affects no result.
         index = cls(places, np.uint64(secrets.randbits(64) | 1))
         _fill_index(index, vocabulary.live())
@@ -91,25 +92,27 @@ class Index(NamedTuple):
 
 
 @inlined
-def _probe(index: Index, entries: Array, key: Any) -> Any:
-    """The place that holds `key`, or the free one where it belongs."""
+def _probe(index: Index, entries: Array, key: Any) -> tuple[Any, Any]:
+    """The place that holds `key` and what it holds, or the free place where it belongs and 0."""
     mask = np.uint64(len(index.places) - 1)
-    place = ((key ^ key >> np.uint64(29)) * index.salt >> np.uint64(32)) & mask
-    while index.places[place] and entries[index.places[place] - np.uint32(1)]["key"] != key:
+    place = (key * index.salt >> np.uint64(32)) & mask
+    while True:
+        held = index.places[place]
+        if held == 0 or entries[np.uint32(held - 1)]["key"] == key:
+            return place, held
         place = (place + np.uint64(1)) & mask
-    return place
 
 
 @kernel
 def _fill_index(index: Index, entries: Array) -> None:
     for entry in range(len(entries)):
-        index.places[_probe(index, entries, entries[entry]["key"])] = entry + 1
+        index.places[_probe(index, entries, entries[entry]["key"])[0]] = entry + 1
 
 
 @inlined
 def find(vocabulary: Vocabulary, index: Index, key: Any) -> int:
     """The id of `key`, or ABSENT."""
-    return np.int64(index.places[_probe(index, vocabulary.entries, key)]) - 1
+    return np.int64(_probe(index, vocabulary.entries, key)[1]) - 1
 
 
 @called
@@ -129,7 +132,7 @@ def add(vocabulary: Vocabulary, index: Index, key: Any, kind: int, owner: int, n
     entry["name_start"], entry["name_size"] = start, len(name)
     for at in range(len(name)):
         vocabulary.names[start + at] = name[at]
-    index.places[_probe(index, vocabulary.entries, key)] = new + 1
+    index.places[_probe(index, vocabulary.entries, key)[0]] = new + 1
     used["entries"] += 1
     used["name_bytes"] += len(name)
     return new

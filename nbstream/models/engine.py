@@ -1,7 +1,6 @@
 """Drives the kernel: grows its arrays, adds classes, and does the chores that it asks for."""
 
 import threading
-from collections import deque
 from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
@@ -10,34 +9,29 @@ from nbstream.arrays import Array
 from nbstream.counting import kernel, samples
 from nbstream.counting.eviction import column_cap, evict
 from nbstream.counting.state import Learnt, State
-from nbstream.counting.watch import is_alarmed
 from nbstream.encoding import records
 from nbstream.encoding.cells import Batch, Chunk, Marks
-from nbstream.encoding.encoder import MARKED_CATEGORICAL, MARKED_TEXT, mark_column
+from nbstream.encoding.encoder import mark_column
 from nbstream.encoding.values import pack_name
 from nbstream.encoding.vocabulary import DROPPED
 from nbstream.jit import hold, undispatched
 from nbstream.models.labels import Targets, check_label
-from nbstream.selection import drift
-from nbstream.selection.selector import Swap, reselect, schedule
-
-_SWAPS_KEPT = 100
-_NEVER = np.iinfo(np.int64).max
+from nbstream.selection.selector import NEVER, Selector, Swap, schedule_check
 
 
 def start(marks: Marks, selects: bool, window: int, max_values: int, seed: int) -> Learnt:
     """What a model knows before its first record."""
     state = State.of(Learnt.empty(window, reservoir=max(16, window // 8)))
     clock = state.clock[0]
-    clock["seed"], clock["next_selection"] = seed % 2**64, _NEVER
+    clock["seed"], clock["next_check"] = seed % 2**64, NEVER
     clock["max_entries"] = max_values
     clock["max_columns"] = column_cap(max_values) + len(marks.spelled())
     if selects:
-        schedule(state)
-    for names, mark in (marks.text, MARKED_TEXT), (marks.categorical, MARKED_CATEGORICAL):
+        schedule_check(state)
+    for names, is_text in (marks.text, True), (marks.categorical, False):
         for name in sorted(set(map(pack_name, names))):
             state = state.with_room()
-            mark_column(state.encoder, np.frombuffer(name, np.uint8), mark)
+            mark_column(state.encoder, np.frombuffer(name, np.uint8), is_text)
     return state.learnt()
 
 
@@ -58,14 +52,14 @@ class Engine:
         self.marks = marks
         self.spelled = marks.spelled()
         self.classes = {label: place for place, label in enumerate(classes)}
-        self.swaps = deque(swaps, _SWAPS_KEPT)
+        self.selector = Selector(swaps)
         self._adopt(State.of(learnt))
         self._run_record = self._first_record
 
     def __reduce__(self) -> tuple[object, ...]:
         with self.lock:
             learnt = Learnt.from_arrays(self.state.learnt().arrays())
-            return Engine, (learnt, self.marks, list(self.classes), list(self.swaps))
+            return Engine, (learnt, self.marks, list(self.classes), list(self.selector.swaps))
 
     def _adopt(self, state: State) -> None:
         self._handle, self.state, self.proba = hold(state), state, state.scratch.sheet.proba
@@ -166,18 +160,11 @@ class Engine:
             self._do_chores()
 
     def _do_chores(self) -> None:
-        clock = self.state.clock[0]
         for sample in self.state.window, self.state.reservoir:
             if samples.is_overfull(sample):
                 sample.thin()
-        if is_alarmed(self.state.watch) and (length := drift.drift_length(self.state.watch)):
-            drift.respond(self.state, length)
-            if clock["next_selection"] != _NEVER:
-                clock["next_selection"] = clock["now"]
-        if clock["now"] >= clock["next_selection"]:
-            swap = reselect(self.state)
-            if swap:
-                self.swaps.append(swap)
-                self._active_columns = (-1, None)
+        if self.selector.tend(self.state):
+            self._active_columns = (-1, None)
         if kernel.is_crowded(self.state):
             self._adopt(State.of(evict(self.state.learnt())))
+            self.selector.ids_changed()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbstream.arrays import Array
+from nbstream.counting.scoring import scaled_shares
 from nbstream.counting.state import State
 from nbstream.encoding.vocabulary import DROPPED
 from nbstream.selection.choice import best_first, window_scores
@@ -38,7 +39,7 @@ def shares(state: State, classes: list[Hashable]) -> dict[Hashable, dict[Hashabl
     witnesses = sheet.witnesses[: sheet.used[0]]
     if not len(witnesses):
         return {}
-    added = (sheet.shares[: len(witnesses)] * witnesses["scale"][:, None]).astype(float)
+    added = scaled_shares(sheet, state.weights)
     added -= added.mean(1, keepdims=True)
     order = np.argsort(-np.ptp(added, axis=1), kind="stable")
     features = state.encoder.vocabulary.entries["feature"][witnesses["entry"][order]]

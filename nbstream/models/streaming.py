@@ -205,7 +205,7 @@ class StreamingNB(base.Classifier):
     def swaps(self) -> list[Swap]:
         """The latest 100 changes of the active subset, oldest first."""
         with self._engine.lock:
-            return list(self._engine.swaps)
+            return list(self._engine.selector.swaps)
 
     def ranking(self) -> "pd.DataFrame":
         """Every feature with its χ², df and z on the current window, and whether it is active."""
@@ -223,7 +223,7 @@ class StreamingNB(base.Classifier):
             facts = {
                 "options": self._get_params(),
                 "classes": self.classes,
-                "swaps": [swap._asdict() for swap in engine.swaps],
+                "swaps": [swap._asdict() for swap in engine.selector.swaps],
             }
             content = file_format.encode("StreamingNB", facts, engine.state.learnt().arrays())
         with replacing(path) as file:

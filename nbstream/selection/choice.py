@@ -7,7 +7,7 @@ import numpy as np
 
 from nbstream.arrays import Array
 from nbstream.counting.state import State
-from nbstream.encoding.vocabulary import CHOSEN, DROPPED, TOKEN, UNJUDGED
+from nbstream.encoding.vocabulary import CHOSEN, DROPPED, TEXT, TOKEN, UNJUDGED
 from nbstream.selection.chi2 import Scores, discoveries, score_rows
 from nbstream.selection.judge import Verdict
 from nbstream.selection.pelt import change_points
@@ -37,9 +37,7 @@ def window_scores(state: State) -> Scores:
     window, entries = state.window, state.encoder.vocabulary.live()
     classes = len(state.tables.totals)
     scores = score_rows(window.rows, window.current(), window.entries, entries["feature"], classes)
-    found = entries[scores.features]
-    # A column that has turned into text is no longer a feature itself.
-    was_category = state.encoder.columns.table["text"][found["column"]] & (found["kind"] != TOKEN)
+    was_category = entries["standing"][scores.features] == TEXT
     return scores.take(~was_category) if was_category.any() else scores
 
 
@@ -70,13 +68,18 @@ def _winner(verdict: Verdict, favourite: int) -> int:
     return int(surplus.argmax()) if surplus.max() > 1e-4 else favourite
 
 
+def silence_began(state: State) -> int:
+    """A feature that has not appeared since this time, half a window ago, has fallen silent."""
+    return int(state.clock["now"][0] - state.window.used["limit"][0] // 2)
+
+
 def _silent(state: State, scores: Scores) -> Array:
     """The chosen or dropped features that have not appeared for half a window."""
     entries = state.encoder.vocabulary.live()
-    since = state.clock["now"][0] - state.window.used["limit"][0] // 2
+    since = silence_began(state)
     if since <= state.clock["epoch"][0]:
         return np.zeros(0, np.int64)
-    silent = entries["standing"] != UNJUDGED
+    silent = (entries["standing"] == CHOSEN) | (entries["standing"] == DROPPED)
     silent[scores.features[scores.last_seen >= since]] = False
     return np.flatnonzero(silent)
 

@@ -1,17 +1,24 @@
 """When to re-select, the swap itself, and the record of swaps."""
 
-from collections.abc import Hashable
+from collections import deque
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from nbstream.counting.state import State
-from nbstream.encoding.vocabulary import DROPPED
-from nbstream.selection.choice import choose
+import numpy as np
 
-_SHORTEST_WAIT = 16
-_WAIT_PER_AGE = 0.25
+from nbstream.arrays import Array
+from nbstream.counting.samples import all_occur
+from nbstream.counting.state import State
+from nbstream.counting.watch import is_alarmed
+from nbstream.encoding.vocabulary import CHOSEN, DROPPED
+from nbstream.selection.choice import choose, silence_began
+from nbstream.selection.drift import drift_length, respond
+
+NEVER = np.iinfo(np.int64).max
+_SHORTEST_WAIT, _MOST_WINDOWS_WAITED = 16, 16
 # Just after the start or a drift the reservoir is empty, and worth a larger share of records.
 _EAGER_HOLDOUT, _STEADY_HOLDOUT = 0.25, 0.125
-_NAMES_KEPT = 50
+_SWAPS_KEPT, _NAMES_KEPT = 100, 50
 
 
 class Swap(NamedTuple):
@@ -28,19 +35,59 @@ class Swap(NamedTuple):
     judged_on: int  # How many held-out records gave that verdict.
 
 
-def schedule(state: State) -> None:
-    """Often at the start and after a drift, then less and less, down to twice a window."""
-    clock, window = state.clock[0], state.window.used["limit"][0]
-    age = clock["now"] - clock["epoch"]
-    wait = min(max(_SHORTEST_WAIT, int(age * _WAIT_PER_AGE)), window // 2)
-    clock["next_selection"] = clock["now"] + wait
-    clock["holdout"] = _EAGER_HOLDOUT if age < window // 2 else _STEADY_HOLDOUT
+class Selector:
+    """Keeps one model's subset up to date. All its timing counts records, never seconds."""
+
+    def __init__(self, swaps: Iterable[Swap] = ()) -> None:
+        self.swaps = deque(swaps, _SWAPS_KEPT)
+        self._chosen: Array | None = None
+
+    def ids_changed(self) -> None:
+        self._chosen = None
+
+    def tend(self, state: State) -> bool:
+        """Do what is due after a record. Returns whether the subset was swapped."""
+        clock = state.clock[0]
+        if is_alarmed(state.watch) and (length := drift_length(state.watch)):
+            respond(state, length)
+            if clock["next_check"] != NEVER:
+                clock["next_check"] = clock["next_selection"] = clock["now"]
+        if clock["now"] < clock["next_check"]:
+            return False
+        swap = None
+        if clock["now"] >= clock["next_selection"] or self._one_fell_silent(state):
+            swap = _swap(state)
+            self._chosen = None
+            clock["next_selection"] = clock["now"] + _wait(state)
+        schedule_check(state)
+        if swap:
+            self.swaps.append(swap)
+        return swap is not None
+
+    def _one_fell_silent(self, state: State) -> bool:
+        entries = state.encoder.vocabulary.live()
+        if self._chosen is None:
+            self._chosen = np.flatnonzero(entries["standing"] == CHOSEN)
+        return not all_occur(state.window, self._chosen, entries, silence_began(state))
 
 
-def reselect(state: State) -> Swap | None:
-    """Choose a subset and make it the active one. Returns the swap, if anything changed."""
+def _wait(state: State) -> int:
+    """Short at the start and after a drift, and longer the longer the stream has been steady."""
+    age, window = state.age(), int(state.window.used["limit"][0])
+    patience = min(max(window // 2, age // 16), _MOST_WINDOWS_WAITED * window)
+    return min(max(_SHORTEST_WAIT, age // 4), patience)
+
+
+def schedule_check(state: State) -> None:
+    """Look twice a window even while waiting, so that a silent feature goes within one."""
+    clock, half = state.clock[0], state.window.used["limit"][0] // 2
+    clock["next_check"] = min(clock["next_selection"], clock["now"] + half)
+    clock["holdout"] = _EAGER_HOLDOUT if state.age() < half else _STEADY_HOLDOUT
+
+
+def _swap(state: State) -> Swap | None:
+    """Choose a subset and make it the active one. Returns None if nothing changed."""
     choice = choose(state)
-    schedule(state)
     if choice is None:
         return None
     reason = "drift" if state.clock["drifted"][0] else "schedule"
