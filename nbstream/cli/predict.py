@@ -21,6 +21,7 @@ def predict_file(model_path: Path, source: Source, output: Path | None) -> None:
     model = load(model_path)
     if not model.classes:
         raise InputError(f"{model_path} has learnt no labels yet")
+    source.spelled = frozenset([*(model.text or ()), *(model.categorical or ())])
     known, writer, records = set(model.columns), None, 0
     with (
         replacing(output) if output else nullcontext(sys.stdout.buffer) as file,

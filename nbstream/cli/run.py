@@ -44,6 +44,7 @@ def _open_model(path: Path | None, roles: Roles) -> StreamingNB:
 
 def _stream(model: StreamingNB, source: Source, roles: Roles, spool: Spool | None) -> Scorecard:
     labels = Labels(model.classes, untyped=source.kind in ("csv", "tsv"))
+    source.spelled = frozenset([roles.label, *(model.text or ()), *(model.categorical or ())])
     card = Scorecard(taught=len(model.classes))
     named = [roles.label, *roles.text, *roles.categorical, *roles.ignore]
     seen: dict[str, None] = {}

@@ -33,9 +33,11 @@ class Sheet(NamedTuple):
     class_shares: Array  # class × table
     factors: Array  # class × table
     priors: Array  # class × (PRIOR, RECENT_PRIOR)
-    baseline: Array  # class: the score with no evidence
+    baseline: Array  # class: the score before any evidence
     proba: Array  # class
     gradient: Array  # 2 × SHARED
+    pulls: Array  # speaking column × table
+    speakers: Array  # speaking column: one of its witnesses
 
     @classmethod
     def sized(cls, width: int, classes: int) -> Self:
@@ -49,6 +51,8 @@ class Sheet(NamedTuple):
             np.zeros(classes),
             np.zeros(classes),
             np.zeros((2, SHARED)),
+            np.zeros((width, TABLES), np.float32),
+            np.zeros(width, np.uint32),
         )
 
 
@@ -141,16 +145,17 @@ def score(
 ) -> None:
     """Fill in the sheet. Inactive items never move `proba`, but can be on it for `apportion`."""
     class_shares(tables, sheet.class_shares, sheet.factors, classes)
+    used = _call_witnesses(sheet, tables, columns, items, inactive_too, classes)
     for label in range(classes):
         prior = _log(sheet.class_shares[label, LASTING])
         shift = _log(sheet.class_shares[label, RECENT]) - prior
         sheet.priors[label, 0], sheet.priors[label, 1] = prior, shift
-        sheet.baseline[label] = (
-            weights.biases[label, 0]
-            + weights.shared[PRIOR] * prior
-            + weights.shared[RECENT_PRIOR] * shift
-        )
-    used = _call_witnesses(sheet, tables, columns, items, inactive_too, classes)
+        if sheet.used[1]:
+            trusted = weights.shared[PRIOR] * prior + weights.shared[RECENT_PRIOR] * shift
+            sheet.baseline[label] = trusted + weights.biases[label, 1, 0]
+        else:
+            # Those weights were fitted beside evidence, and mean nothing without it.
+            sheet.baseline[label] = prior + weights.biases[label, 0, 0]
     evidence = sheet.evidence
     for at in range((used * classes * TABLES + _PADDING - 1) // _PADDING * _PADDING):
         evidence[at] = _log(np.float32(1) + abs(evidence[at]))

@@ -48,7 +48,7 @@ def check(learnt: Learnt, classes: int) -> None:
         (weights.doubt, (SHARED, SHARED)),
         (weights.offsets, (width, 2, TABLES)),
         (weights.slopes, (width, classes, 2)),
-        (weights.biases, (classes, 2)),
+        (weights.biases, (classes, 2, 2)),
         (learnt.watch.level, (1,)),
         (learnt.watch.losses, (HISTORY,)),
     ]

@@ -13,7 +13,7 @@ LASTING, LASTING_MISTAKES, RECENT, RECENT_MISTAKES = range(4)
 TABLES = LANES  # An entry's counts for one class are worked on as one quad.
 _COUNTS_MISTAKES = np.array([0.0, 1.0, 0.0, 1.0])
 # In records. Even the lasting tables fade, or float32 counts would stop growing.
-_HALF_LIVES = np.array([50_000, 50_000, 200, 200])
+_HALF_LIVES = np.array([250_000, 250_000, 200, 200])
 _GROWTH = 2.0 ** (1 / _HALF_LIVES)
 _SMOOTHING = 1.5
 # Together these keep every count far inside float32.

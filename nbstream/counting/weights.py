@@ -17,12 +17,13 @@ _TAIL = SHARED - TABLES
 _AT_FIRST = (0.5, 0.5, 0.0, 0.0, 1.0, 0.0)
 
 _DOUBT = 0.1  # The shared weights' variance before any record.
+_CONFIDENTLY_WRONG = 0.1
 _WANDER = 1e-6  # The variance that each record adds, so that they never stop adapting.
 _OFFSET_RATE = 0.2
 _SLOPE_RATE = 0.5
 _BIAS_RATE = 0.1
 # Squared gradients fade too, or a long stream would stop adapting.
-_SQUARES_KEPT = np.float32(0.999)
+_SQUARES_KEPT = np.float32(0.9995)
 _TINY = np.float32(1e-12)  # Keeps them from fading into denormal numbers, which are slow.
 
 
@@ -33,7 +34,7 @@ class Weights(NamedTuple):
     doubt: Array  # SHARED × SHARED: their covariance
     offsets: Array  # column × 2 × table
     slopes: Array  # column × class × 2: for a number's z, since bins alone are coarse
-    biases: Array  # class × 2
+    biases: Array  # class × (for a record with no evidence, with some) × 2
 
     @classmethod
     def fresh(cls) -> Self:
@@ -42,7 +43,7 @@ class Weights(NamedTuple):
             np.eye(SHARED) * _DOUBT,
             np.zeros((0, 2, TABLES), np.float32),
             np.zeros((0, 0, 2), np.float32),
-            np.zeros((0, 2), np.float32),
+            np.zeros((0, 2, 2), np.float32),
         )
 
     def with_class(self) -> Self:
@@ -59,7 +60,7 @@ class Weights(NamedTuple):
     def loosen(self) -> None:
         """Take large steps again, as at the start."""
         self.doubt[:] += np.eye(SHARED) * _DOUBT / 10
-        self.offsets[:, 1] = self.slopes[:, :, 1] = self.biases[:, 1] = 0
+        self.offsets[:, 1] = self.slopes[:, :, 1] = self.biases[:, :, 1] = 0
 
     def subset(self, columns: Array | slice) -> Self:
         return self._replace(offsets=self.offsets[columns], slopes=self.slopes[columns])
@@ -72,7 +73,7 @@ def _adagrad(pair: Array, gradient: Any, rate: Any) -> None:
 
 
 @inlined
-def _newton(weights: Weights, gradient: Array, direction: Array) -> None:
+def _newton(weights: Weights, gradient: Array, direction: Array, proba: float) -> None:
     """An online Newton step. The tables nearly agree, which stalls a first-order method."""
     doubt = weights.doubt
     # Two overlapping quads cover a row of SHARED numbers.
@@ -82,18 +83,37 @@ def _newton(weights: Weights, gradient: Array, direction: Array) -> None:
         tail = tail + load(doubt, i * SHARED + _TAIL) * gradient[i]
     store(direction, 0, head)
     store(direction, _TAIL, tail)
-    curvature = 1.0
+    curvature = steepness = 1.0
     for i in range(SHARED):
         curvature += direction[i] * gradient[i]
+        steepness += gradient[i] * gradient[i]
     # Rounding could make the curvature negative once the doubt is nearly singular.
     step = 1 / max(curvature, 1.0)
+    # A confident mistake is on the flat of the loss: it calls for a step, and settles little.
+    settled = step * min(1.0, proba / _CONFIDENTLY_WRONG)
     for i in range(SHARED):
         weights.shared[i] -= step * direction[i]
-        row_head = load(doubt, i * SHARED) - head * direction[i] * step
-        row_tail = load(doubt, i * SHARED + _TAIL) - tail * direction[i] * step
+        row_head = load(doubt, i * SHARED) - head * direction[i] * settled
+        row_tail = load(doubt, i * SHARED + _TAIL) - tail * direction[i] * settled
         store(doubt, i * SHARED, row_head)
         store(doubt, i * SHARED + _TAIL, row_tail)
-        doubt[i, i] += _WANDER if doubt[i, i] < _DOUBT else 0.0
+        doubt[i, i] += _WANDER / steepness if doubt[i, i] < _DOUBT else 0.0
+
+
+@inlined
+def _gather_pulls(sheet: Any, errors: Array, classes: int) -> Any:
+    """Put the gradient of each speaking column's offsets on the sheet. Returns their sum."""
+    total, pull, heard, used, speaker = double(0), single(0), False, sheet.used[0], 0
+    for at in range(used):
+        witness, own = sheet.witnesses[at], single(0)
+        for label in range(classes):
+            own = own + load(sheet.evidence, (at * classes + label) * TABLES) * errors[label]
+        pull, heard = pull + own * witness["scale"], heard | (witness["scale"] > 0)
+        if heard and (at + 1 == used or sheet.witnesses[at + 1]["column"] != witness["column"]):
+            store(sheet.pulls, speaker * TABLES, pull)
+            sheet.speakers[np.uint64(speaker)] = at
+            total, pull, heard, speaker = total + pull, single(0), False, speaker + 1
+    return total
 
 
 @inlined
@@ -101,39 +121,33 @@ def follow_loss(
     weights: Weights, sheet: Any, label: int, weight: float, errors: Array, classes: int
 ) -> None:
     """One step down the log-loss of the record on the sheet."""
+    speaking = sheet.used[1]
     prior = shift = 0.0
     for other in range(classes):
         error = (sheet.proba[other] - (other == label)) * weight
         errors[other] = error if abs(error) > 1e-9 else 0.0
         prior += error * sheet.priors[other, 0]
         shift += error * sheet.priors[other, 1]
-        _adagrad(weights.biases[other], errors[other], np.float32(_BIAS_RATE))
+        _adagrad(weights.biases[other, min(speaking, 1)], errors[other], np.float32(_BIAS_RATE))
+    if not speaking:
+        return
 
-    # Many columns stepping together would overshoot.
-    damping = np.float32(1 / math.sqrt(max(sheet.used[1], 1)))
-    by_table, pull, heard, used = double(0), single(0), False, sheet.used[0]
-    for at in range(used):
-        witness = sheet.witnesses[at]
-        column, own_pull = witness["column"], single(0)
-        for other in range(classes):
-            own_pull = (
-                own_pull + load(sheet.evidence, (at * classes + other) * TABLES) * errors[other]
-            )
-        pull, heard = pull + own_pull * witness["scale"], heard | (witness["scale"] > 0)
-        if not heard or (at + 1 < used and sheet.witnesses[at + 1]["column"] == column):
-            continue
-        own = column * 2 * TABLES
+    by_table = _gather_pulls(sheet, errors, classes)
+    # What all columns ask for is left to the shared weights, or copies would overshoot together.
+    common, damping = single(by_table) / speaking, np.float32(1 / math.sqrt(speaking))
+    for speaker in range(speaking):
+        witness = sheet.witnesses[sheet.speakers[speaker]]
+        own, pull = witness["column"] * 2 * TABLES, load(sheet.pulls, speaker * TABLES)
         squares = load(weights.offsets, own + TABLES) * _SQUARES_KEPT + (pull * pull + _TINY)
-        step = pull * (np.float32(_OFFSET_RATE) * damping) / root(squares + 1)
+        step = (pull - common) * (np.float32(_OFFSET_RATE) * damping) / root(squares + 1)
         store(weights.offsets, own, load(weights.offsets, own) - step)
         store(weights.offsets, own + TABLES, squares)
-        by_table, pull, heard = by_table + pull, single(0), False
         if witness["z"]:
             for other in range(classes):
-                pair = weights.slopes[column, other]
+                pair = weights.slopes[witness["column"], other]
                 _adagrad(pair, errors[other] * witness["z"], np.float32(_SLOPE_RATE) * damping)
 
     gradient = sheet.gradient[0]
     store(gradient, 0, by_table)
     gradient[PRIOR], gradient[RECENT_PRIOR] = prior, shift
-    _newton(weights, gradient, sheet.gradient[1])
+    _newton(weights, gradient, sheet.gradient[1], sheet.proba[label])

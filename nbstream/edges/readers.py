@@ -7,15 +7,15 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from nbstream.edges.csv_types import typed
 from nbstream.edges.pipes import StoppablePipe
-from nbstream.encoding.untyped import untyped_field
 from nbstream.errors import InputError
 
 _BLOCK_BYTES = 1 << 22  # Also the longest CSV row.
@@ -61,6 +61,8 @@ class Source:
     format: str | None = None
     delimiter: str | None = None
     encoding: str = "utf-8"
+    # Columns of a CSV file in which 01234 is text, not a number.
+    spelled: frozenset[Hashable] = frozenset()
     # Set this to end the stream early. A pipe first yields all that it has already received.
     stop: threading.Event = field(default_factory=threading.Event)
     # How much has been read, from 0 to 1; None for a pipe.
@@ -147,11 +149,12 @@ class Source:
             ),
             csv.ConvertOptions(default_column_type=pa.large_string()),
         )
-        schema = pa.schema([untyped_field(name.strip()) for name in reader.schema.names])
+        names = [name.strip() for name in reader.schema.names]
         first = 2  # As a spreadsheet numbers rows: the header is the first.
-        yield Block(schema.empty_table(), ())
+        yield Block(reader.schema.empty_table().rename_columns(names), ())
         for batch in reader:
-            table = pa.Table.from_arrays(batch.columns, schema=schema)
+            columns = zip(batch.columns, names, strict=True)
+            table = pa.table([typed(cells, name in self.spelled) for cells, name in columns], names)
             yield Block(table, range(first, first + len(table)))
             first += len(table)
 

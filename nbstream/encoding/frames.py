@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nbstream.arrays import Array, record
 from nbstream.encoding.cells import CELL, CELLS_PER_CHUNK, Chunk
 from nbstream.encoding.hashing import column_key, hash_bytes
-from nbstream.encoding.untyped import is_untyped, parse_numbers, string_buffers
 from nbstream.encoding.values import pack_name, plain
 from nbstream.errors import InputError
 from nbstream.jit import kernel
 
 _BYTES = pa.large_binary()
+_STRING_OR_NUMBER = pa.sparse_union([pa.field("0", pa.large_string()), pa.field("1", pa.float64())])
 _CELLS_PER_BLOCK = 1 << 20
 _BYTES_PER_BLOCK = 1 << 25
 # Where a column's strings and numbers start within a block; -1 if it has none.
@@ -44,6 +45,10 @@ def _from_arrow(name: Hashable, array: Any, spelled: bool) -> _Column:
     if types.is_dictionary(kind):
         levels = _from_arrow(name, array.dictionary, spelled)
         return _Column(*(part if part is None else part.take(array.indices) for part in levels))
+    if kind == _STRING_OR_NUMBER and not spelled:
+        is_number = np.frombuffer(array.buffers()[1], bool, len(array), array.offset)
+        strings = pc.if_else(is_number, None, array.field(0).cast(_BYTES))
+        return _Column(strings, pc.if_else(is_number, array.field(1), None))
     if kind in (pa.string(), pa.large_string(), pa.string_view()):
         return _Column(strings=array.cast(_BYTES))
     if types.is_boolean(kind) or (spelled and types.is_integer(kind)):
@@ -65,6 +70,17 @@ def _contiguous(array: Any) -> Any:
     if not isinstance(array, pa.ChunkedArray):
         return array
     return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+
+def string_buffers(strings: Any) -> tuple[Array, Array]:
+    """The bytes and offsets of a large-string array, read-only, with nulls as empty strings."""
+    if strings.null_count:
+        strings = strings.fill_null("")
+    _, offset_buffer, data_buffer = strings.buffers()
+    data = np.frombuffer(data_buffer or b"", np.uint8)
+    offsets = np.frombuffer(offset_buffer, np.int64, len(strings) + 1, 8 * strings.offset)
+    data.flags.writeable = offsets.flags.writeable = False
+    return data, offsets
 
 
 @kernel
@@ -109,8 +125,6 @@ class FrameBatch:
             packed_names.append(pack_name(name))
             if _is_pandas(frame):
                 column = _from_pandas(name, frame[name], name in spelled)
-            elif is_untyped(frame.field(j)):
-                column = _Column(*parse_numbers(_contiguous(frame.column(j)), name in spelled))
             else:
                 column = _from_arrow(name, _contiguous(frame.column(j)), name in spelled)
             self._columns.append(column)

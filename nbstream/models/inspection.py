@@ -33,19 +33,25 @@ def rank(state: State) -> Ranking:
     return Ranking(*(column[order] for column in (features, *columns, active)))
 
 
-def shares(state: State, classes: list[Hashable]) -> dict[Hashable, dict[Hashable, float]]:
-    """What each feature added to each class's score, for the record last scored."""
-    sheet = state.scratch.sheet
-    witnesses = sheet.witnesses[: sheet.used[0]]
-    if not len(witnesses):
-        return {}
-    added = scaled_shares(sheet, state.weights)
-    added -= added.mean(1, keepdims=True)
-    order = np.argsort(-np.ptp(added, axis=1), kind="stable")
-    features = state.encoder.vocabulary.entries["feature"][witnesses["entry"][order]]
-    return {
-        name: dict(zip(classes, row, strict=True))
-        for name, row in zip(
-            state.encoder.feature_names(features), added[order].tolist(), strict=True
-        )
-    }
+class Explanation(dict[Hashable, dict[Hashable, float]]):
+    """For each active feature of a record, strongest first, what it adds to each class's score.
+
+    A class's score is its `baseline` plus its shares, and the softmax of the scores is the
+    prediction. Each feature's shares sum to zero over the classes.
+    """
+
+    baseline: dict[Hashable, float]
+
+
+def explain(state: State, classes: list[Hashable]) -> Explanation:
+    """Account for the record last scored."""
+    sheet, explanation = state.scratch.sheet, Explanation()
+    explanation.baseline = dict(zip(classes, sheet.baseline.tolist(), strict=True))
+    if sheet.used[0]:
+        added = scaled_shares(sheet, state.weights)
+        added -= added.mean(1, keepdims=True)
+        order = np.argsort(-np.ptp(added, axis=1), kind="stable")
+        features = state.encoder.vocabulary.entries["feature"][sheet.witnesses["entry"][order]]
+        for name, row in zip(state.encoder.feature_names(features), added[order], strict=True):
+            explanation[name] = dict(zip(classes, row.tolist(), strict=True))
+    return explanation

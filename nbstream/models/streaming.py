@@ -135,15 +135,11 @@ class StreamingNB(base.Classifier):
             engine.run_record(x, 0, 0.0)
             return dict(zip(engine.classes, engine.proba.tolist()))  # noqa: B905 (it is slower)
 
-    def explain_one(self, x: Record) -> dict[Hashable, dict[Hashable, float]]:
-        """What each active feature adds to each class's score, strongest first.
-
-        Adding these to the logs of `predict_proba_one({})` gives the logs of
-        `predict_proba_one(x)`, up to a constant. A feature's shares sum to zero.
-        """
+    def explain_one(self, x: Record) -> inspection.Explanation:
+        """Each active feature's share of each class's score: `{feature: {class: share}}`."""
         with self._engine.lock:
             self.predict_proba_one(x)
-            return inspection.shares(self._engine.state, self.classes)
+            return inspection.explain(self._engine.state, self.classes)
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """`learn_one` for each row of a pandas, polars or Arrow frame, or a list of dicts."""

@@ -1,9 +1,10 @@
-"""Columns from a CSV file, where each cell says for itself whether it is a number.
+"""Types for the columns of a CSV file, where each cell says for itself whether it is a number.
 
 Deciding cell by cell means that a word in the millionth row changes nothing about the rows
 before it, and that the size of the reader's blocks cannot matter.
 """
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -11,30 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbstream.arrays import Array
+from nbstream.encoding.frames import string_buffers
 from nbstream.jit import inlined, kernel
 
-_TAG = {b"nbstream": b"untyped"}
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _PADDED, _NUMERIC, _WORDY, _BOOL = 1, 2, 4, 8
-
-
-def untyped_field(name: str) -> Any:
-    return pa.field(name, pa.large_string(), metadata=_TAG)
-
-
-def is_untyped(field: Any) -> bool:
-    return field.metadata == _TAG
-
-
-def string_buffers(strings: Any) -> tuple[Array, Array]:
-    """The bytes and offsets of a large-string array, read-only, with nulls as empty strings."""
-    if strings.null_count:
-        strings = strings.fill_null("")
-    _, offset_buffer, data_buffer = strings.buffers()
-    data = np.frombuffer(data_buffer or b"", np.uint8)
-    offsets = np.frombuffer(offset_buffer, np.int64, len(strings) + 1, 8 * strings.offset)
-    data.flags.writeable = offsets.flags.writeable = False
-    return data, offsets
 
 
 @inlined
@@ -69,33 +51,26 @@ def _survey(data: Array, offsets: Array) -> int:
     return found
 
 
-def parse_numbers(strings: Any, spelled: bool) -> tuple[Any, Any]:
-    """The cells as a typed frame would hold them: (strings, numbers or None)."""
+def typed(strings: Any, spelled: bool) -> Any:
+    """The cells as strings, as numbers, or as a union of both. A `spelled` column has no numbers."""
     found = _survey(*string_buffers(strings))
     if found & _PADDED:
         strings = pc.ascii_trim_whitespace(strings)
     if found & _BOOL:
         is_bool = pc.is_in(strings, pa.array(["True", "TRUE", "False", "FALSE"], strings.type))
         strings = pc.if_else(is_bool, pc.ascii_lower(strings), strings)
-    numbers = None
-    if found & _NUMERIC and spelled:
+    if not found & _NUMERIC:
+        return strings
+    if spelled:
         # pandas writes the id 7 as 7.0 once its column has a gap.
-        if pc.any(pc.ends_with(strings, ".0")).as_py():
-            strings = pc.replace_substring_regex(strings, r"^(-?\d+)\.0$", r"\1")
-    elif found & _NUMERIC:
-        numbers = _to_numbers(strings, all_may_be=not found & _WORDY)
-        is_nan = pc.is_nan(numbers)
-        if pc.any(is_nan).as_py():
-            strings = pc.if_else(is_nan.fill_null(False), None, strings)
-    return strings.cast(pa.large_binary()), numbers
-
-
-def _to_numbers(strings: Any, all_may_be: bool) -> Any:
-    if all_may_be:
-        try:
+        has_floats = pc.any(pc.ends_with(strings, ".0")).as_py()
+        return (
+            pc.replace_substring_regex(strings, r"^(-?\d+)\.0$", r"\1") if has_floats else strings
+        )
+    if not found & _WORDY:
+        with contextlib.suppress(pa.ArrowInvalid):
             strings[:16].cast(pa.float64())  # A cast is slow to fail: it tries every cell.
             return strings.cast(pa.float64())
-        except pa.ArrowInvalid:
-            pass
     is_number = pc.match_substring_regex(strings, _NUMBER, ignore_case=True)
-    return pc.if_else(is_number, strings, None).cast(pa.float64())
+    numbers = pc.if_else(is_number, strings, None).cast(pa.float64())
+    return pa.UnionArray.from_sparse(is_number.cast(pa.int8()), [strings, numbers])
