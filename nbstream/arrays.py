@@ -1,5 +1,6 @@
 """State is plain NumPy arrays in named tuples. This grows them and lays them out for saving."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -22,9 +23,11 @@ def resized(array: Array, length: int, axis: int = 0) -> Array:
     return longer
 
 
-def with_room(array: Array, length: int) -> Array:
-    """The array itself if it has `length` rows, else one that has them with some to spare."""
-    return array if len(array) >= length else resized(array, length + length // 2)
+def with_room(array: Array, length: int, enough: float = math.inf) -> Array:
+    """The array itself if it has `length` rows, else one with some to spare, up to `enough`."""
+    if len(array) >= length:
+        return array
+    return resized(array, int(max(length, min(enough, length + length // 2))))
 
 
 def spans(starts: Array, sizes: Array) -> Array:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import cgutils
 from numba.core.runtime.context import NRTContext
 from numba.experimental import structref
@@ -16,6 +17,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # No reassociation: a sum must not depend on where a batch happens to end.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+
+# Inside kernels an int is an int64, and mixing one with an unsigned number would give a float.
+signed = cast(Callable[[Any], int], np.int64)
 
 
 def _fingerprint() -> str:

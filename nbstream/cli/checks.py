@@ -27,10 +27,12 @@ def require_columns(source: Source, wanted: Iterable[str], columns: Collection[s
         if name not in columns:
             by_lower = {column.lower(): column for column in columns}
             near = difflib.get_close_matches(name.lower(), by_lower, 1)
-            advice = f"did you mean {by_lower[near[0]]!r}?" if near else None
-            raise InputError(
-                f"{source.name} has no column {name!r}; {advice or describe_columns(source, columns)}"
+            advice = (
+                f"did you mean {by_lower[near[0]]!r}?"
+                if near
+                else describe_columns(source, columns)
             )
+            raise InputError(f"{source.name} has no column {name!r}; {advice}")
 
 
 def require_writable(targets: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:

@@ -17,7 +17,7 @@ from nbstream.encoding import records
 from nbstream.encoding.cells import Chunk
 from nbstream.encoding.hashing import mix, uniform
 from nbstream.encoding.vocabulary import BIN, CATEGORY
-from nbstream.jit import Handle, borrow, brief_kernel, called, inlined, kernel
+from nbstream.jit import Handle, borrow, brief_kernel, called, inlined, kernel, signed
 
 # After DONE and CHORES the record has been dealt with. After the others nothing has been
 # counted, and it is to be sent again.
@@ -33,7 +33,7 @@ def _rebin(encoder: encoding.Encoder, counts: Array, row: int, place: int) -> No
     if pair == binning.NONE:
         spare = encoding.add_bin(encoder, column)
     else:
-        spare = np.int64(bins[pair + 1]["entry"])
+        spare = signed(bins[pair + 1]["entry"])
         tables.pool(counts, bins[pair]["entry"], spare)
         binning.merge(bins, column["bins"], pair)
         column["bins"] -= 1
@@ -70,7 +70,7 @@ def _count(state: State, data: Array, cells: Array, items: Array, label: int, am
             encoding.watch_for_text(encoder, column, data, cells[item["source"]], is_new)
         tables.count(state.tables, item["entry"], label, amounts)
         if item["kind"] == BIN:
-            row, place = np.int64(item["column"]), np.int64(item["place"])
+            row, place = signed(item["column"]), signed(item["place"])
             if binning.observe(column, encoder.columns.bins[item["column"]], place, item["number"]):
                 _rebin(encoder, state.tables.counts, row, place)
 
@@ -188,7 +188,7 @@ def _run_one(handle: Handle, data: Array, label: int, weight: float) -> int:
         return UNUSUAL if width == records.UNUSUAL else TOO_WIDE
     scratch.bounds[1], scratch.label[0], scratch.weight[0] = width, label, weight
     chunk = Chunk(data, scratch.cells, scratch.bounds)
-    return _run(handle, chunk, np.int64(0), scratch.label, scratch.weight, scratch.out)[1]
+    return _run(handle, chunk, signed(0), scratch.label, scratch.weight, scratch.out)[1]
 
 
 @brief_kernel

@@ -122,7 +122,7 @@ class State(NamedTuple):
     def with_room(self) -> Self:
         """With space for one more record as wide as the scratch allows."""
         width = len(self.scratch.items)
-        encoder = self.encoder.with_room(width + 1)
+        encoder = self.encoder.with_room(width + 1, int(self.clock["max_entries"][0]))
         counts, entries = self.tables.counts, len(encoder.vocabulary.entries)
         return self._replace(
             encoder=encoder,

@@ -77,7 +77,7 @@ def class_shares(tables: Tables, shares: Array, factors: Array, classes: int) ->
 
 
 @inlined
-def is_known(tables: Tables, entry: int, likely_label: int) -> bool:
+def is_known(tables: Tables, entry: int, likely_label: int) -> Any:
     if tables.counts[entry, np.uint64(likely_label), LASTING] > 0:
         return True
     total = np.float32(0)

@@ -38,10 +38,9 @@ def _survey(data: Array, offsets: Array) -> int:
         first, last = data[np.uint64(start)], data[np.uint64(start + size - 1)]
         if first <= 32 or last <= 32:
             found |= _PADDED | _NUMERIC | _BOOL
-        elif 43 <= first <= 57:
-            found |= _NUMERIC
-        elif (size == 3 or size == 8) and (
-            _starts_with(data, start, size, b"nan") or _starts_with(data, start, size, b"inf")
+        elif 43 <= first <= 57 or (
+            (size == 3 or size == 8)
+            and (_starts_with(data, start, size, b"nan") or _starts_with(data, start, size, b"inf"))
         ):
             found |= _NUMERIC
         else:
@@ -52,7 +51,7 @@ def _survey(data: Array, offsets: Array) -> int:
 
 
 def typed(strings: Any, spelled: bool) -> Any:
-    """The cells as strings, as numbers, or as a union of both. A `spelled` column has no numbers."""
+    """The cells as strings, numbers or a union of both. A `spelled` column has no numbers."""
     found = _survey(*string_buffers(strings))
     if found & _PADDED:
         strings = pc.ascii_trim_whitespace(strings)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from nbstream.arrays import Array, record
-from nbstream.jit import called, inlined
+from nbstream.jit import called, inlined, signed
 
 BINS = 16
 LARGEST = 1e150  # Numbers are clipped to this, so that their squares stay finite.
@@ -67,7 +67,7 @@ def observe(column: np.void, bins: Array, place: int, number: float) -> bool:
     if column["numbers"] % _MASS_HALF_LIFE == 0:
         for other in range(column["bins"]):
             bins[other]["mass"] = 0.5 * bins[other]["mass"] if bins[other]["mass"] > 1e-6 else 0.0
-    return np.int64(bin_["count"]) % _ENOUGH_TO_SPLIT == 0 and bin_["low"] < bin_["high"]
+    return signed(bin_["count"]) % _ENOUGH_TO_SPLIT == 0 and bin_["low"] < bin_["high"]
 
 
 @called

@@ -9,7 +9,7 @@ import numpy as np
 from numba.extending import overload
 
 from nbstream.arrays import Array
-from nbstream.jit import inlined
+from nbstream.jit import inlined, signed
 
 # UNSPACED scripts put no gaps between words (or, in Korean, glue endings on).
 GAP, INVISIBLE, LETTER, DIGIT, SYMBOL, UNSPACED = range(6)
@@ -72,7 +72,7 @@ def _lookup(at: Any) -> int:
 def _frozen_lookup(at: Any) -> Callable[..., Any]:
     # Built while compiling and cached with the machine code, so a warm start pays nothing.
     frozen = _build()
-    return lambda at: np.int64(frozen[np.uint64(at)])
+    return lambda at: signed(frozen[np.uint64(at)])
 
 
 @inlined

@@ -22,7 +22,7 @@ from nbstream.encoding.vocabulary import (
     add,
     find,
 )
-from nbstream.jit import called, inlined, kernel
+from nbstream.jit import called, inlined, kernel, signed
 
 # Why a record could not be encoded yet. Encoding it again after growing is harmless.
 NO_ROOM, TOO_WIDE = -1, -2
@@ -77,8 +77,8 @@ class Encoder(NamedTuple):
         counters = np.zeros(1, np.int64), np.zeros(1, np.uint64)
         return cls(vocabulary, columns, Index.of(vocabulary), token, visits, *counters)
 
-    def with_room(self, more: int) -> Self:
-        vocabulary, columns = self.vocabulary.with_room(more), self.columns.with_room()
+    def with_room(self, more: int, cap: int) -> Self:
+        vocabulary, columns = self.vocabulary.with_room(more, cap), self.columns.with_room()
         if vocabulary.entries is self.vocabulary.entries:
             return self._replace(vocabulary=vocabulary, columns=columns)
         return self.of(vocabulary, columns)
@@ -118,7 +118,7 @@ def mark_column(encoder: Encoder, name: Array, is_text: bool) -> None:
 
 @inlined
 def add_bin(encoder: Encoder, column: np.void) -> int:
-    owner = np.int64(column["entry"])
+    owner = signed(column["entry"])
     key = mix(encoder.vocabulary.entries[owner]["key"], column["bins"])
     return add(encoder.vocabulary, encoder.index, key, BIN, owner, encoder.token[:0])
 
@@ -172,7 +172,7 @@ def _encode_number(encoder: Encoder, row: Any, number: float, item: np.void, lea
         binning.restart(bins[0])
     item["number"] = min(binning.LARGEST, max(-binning.LARGEST, number))
     item["place"] = place = binning.locate(bins, column["bins"], item["number"])
-    return np.int64(bins[np.uint64(place)]["entry"])
+    return signed(bins[np.uint64(place)]["entry"])
 
 
 @inlined
@@ -193,7 +193,7 @@ def encode(encoder: Encoder, data: Array, cells: Array, items: Array, learn: boo
         key = cell["key"]
         found = ABSENT if is_number else find(vocabulary, index, key)
         if found != ABSENT:
-            owner = np.int64(entries[np.uint64(found)]["feature"])
+            owner = signed(entries[np.uint64(found)]["feature"])
         else:
             owner = find(vocabulary, index, cell["column"])
             if owner == ABSENT:

@@ -11,7 +11,7 @@ from nbstream.encoding.cells import CELL, CELLS_PER_CHUNK, Chunk
 from nbstream.encoding.hashing import column_key, hash_bytes
 from nbstream.encoding.values import MAX_NAME_BYTES, pack_name, plain
 from nbstream.errors import InputError, RecordError
-from nbstream.jit import called, inlined, kernel
+from nbstream.jit import called, inlined, kernel, signed
 
 Record = Mapping[Any, Any]
 
@@ -64,7 +64,7 @@ def _big_endian(data: Array, at: int, size: int) -> Any:
 @inlined
 def _read_scalar(data: Array, at: int) -> tuple[int, int, int, float]:
     """(where the next item starts or UNUSUAL, the string's start, its size, the number)."""
-    tag = np.int64(data[np.uint64(at)])
+    tag = signed(data[np.uint64(at)])
     at += 1
     if 0xA0 <= tag < 0xC0:
         return at + tag - 0xA0, at, tag - 0xA0, np.nan
@@ -80,11 +80,11 @@ def _read_scalar(data: Array, at: int) -> tuple[int, int, int, float]:
         width = 1 << (tag & 3)
         word = _big_endian(data, at, width)
         spare = 64 - 8 * width
-        signed = (np.int64(word) << spare) >> spare
-        return at + width, 0, 0, float(word) if tag < 0xD0 else float(signed)
+        negative_too = (signed(word) << spare) >> spare
+        return at + width, 0, 0, float(word) if tag < 0xD0 else float(negative_too)
     if 0xD9 <= tag <= 0xDB or 0xC4 <= tag <= 0xC6:
         width = 1 << (tag - (0xD9 if tag >= 0xD9 else 0xC4))
-        size = np.int64(_big_endian(data, at, width))
+        size = signed(_big_endian(data, at, width))
         return at + width + size, at + width, size, np.nan
     return UNUSUAL, 0, 0, np.nan
 
@@ -95,7 +95,7 @@ def _skip_name(data: Array, at: int) -> int:
     pending = 1
     while pending and at >= 0:
         if 0x90 <= data[at] < 0xA0:
-            pending += np.int64(data[at]) - 0x90
+            pending += signed(data[at]) - 0x90
             at += 1
         else:
             at = _read_scalar(data, at)[0]
@@ -106,12 +106,12 @@ def _skip_name(data: Array, at: int) -> int:
 @called
 def read_record(data: Array, at: int, cells: Array) -> int:
     """Read a MessagePack map into `cells`. Returns how many, or UNUSUAL or TOO_WIDE."""
-    tag = np.int64(data[at])
+    tag = signed(data[at])
     if 0x80 <= tag < 0x90:
         count, at = tag - 0x80, at + 1
     elif tag == 0xDE or tag == 0xDF:
         width = 2 if tag == 0xDE else 4
-        count, at = np.int64(_big_endian(data, at + 1, width)), at + 1 + width
+        count, at = signed(_big_endian(data, at + 1, width)), at + 1 + width
     else:
         return UNUSUAL
     if count > len(cells):

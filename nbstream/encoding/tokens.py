@@ -14,7 +14,7 @@ from nbstream.encoding.characters import (
     latin_twin,
     spelling_byte,
 )
-from nbstream.jit import called, inlined
+from nbstream.jit import called, inlined, signed
 
 TOKEN_BYTES = 64  # Longer words are cut here.
 _LONGEST_SHAPE = 12
@@ -23,7 +23,7 @@ _LONGEST_SHAPE = 12
 @inlined
 def _decode(data: Array, at: int, end: int) -> tuple[int, int]:
     """(code point, bytes used). A byte that is not UTF-8 reads as a space."""
-    lead = np.int64(data[np.uint64(at)])
+    lead = signed(data[np.uint64(at)])
     if lead < 0x80:
         return lead, 1
     width = 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4

@@ -9,7 +9,7 @@ import numpy as np
 
 from nbstream.arrays import Array, record, spans, with_room
 from nbstream.encoding.values import MAX_NAME_BYTES, unpack_name
-from nbstream.jit import called, inlined, kernel
+from nbstream.jit import called, inlined, kernel, signed
 
 COLUMN, CATEGORY, BIN, TOKEN = range(4)
 # A feature is active unless DROPPED. UNJUDGED ones are new, or too rare for χ² to speak of.
@@ -40,10 +40,10 @@ class Vocabulary(NamedTuple):
     def trimmed(self) -> Self:
         return self._replace(entries=self.live(), names=self.names[: self.used["name_bytes"][0]])
 
-    def with_room(self, more: int) -> Self:
+    def with_room(self, more: int, cap: int) -> Self:
         entries, name_bytes = self.used[0].item()
         return self._replace(
-            entries=with_room(self.entries, entries + more),
+            entries=with_room(self.entries, entries + more, cap + 2 * more),
             names=with_room(self.names, name_bytes + MAX_NAME_BYTES),
         )
 
@@ -112,7 +112,7 @@ def _fill_index(index: Index, entries: Array) -> None:
 @inlined
 def find(vocabulary: Vocabulary, index: Index, key: Any) -> int:
     """The id of `key`, or ABSENT."""
-    return np.int64(_probe(index, vocabulary.entries, key)[1]) - 1
+    return signed(_probe(index, vocabulary.entries, key)[1]) - 1
 
 
 @called

@@ -112,7 +112,8 @@ class Engine:
     def run_batch(self, batch: Batch, targets: Targets) -> tuple[Array, list[Hashable]]:
         """Predict each row and then learn it. Returns the probabilities and their classes."""
         places = np.array([self.classes.get(label, -1) for label in targets.labels], np.int64)
-        answers, done = [], 0
+        answers: list[Array] = []
+        done = 0
         for chunk in batch.chunks():
             span = slice(done, done + len(chunk.bounds) - 1)
             with self.lock:

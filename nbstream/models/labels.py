@@ -30,7 +30,7 @@ def check_label(y: object) -> Hashable:
 
 
 def check_weight(w: Any) -> float:
-    if not isinstance(w, float | numbers.Real) or not 0 <= w <= LARGEST_WEIGHT:
+    if not isinstance(w, float | numbers.Real) or w < 0 or not w <= LARGEST_WEIGHT:
         raise InputError(f"the weight w must be from 0 to {LARGEST_WEIGHT:,.0f}, not {w!r}")
     return float(w)
 

@@ -87,7 +87,7 @@ def pearson(
             expected = size * totals[label] / whole
             if expected > 0:
                 chi2[feature] += (level[label] - expected) ** 2 / expected
-    seen_classes = np.count_nonzero(totals)
+    seen_classes = int(np.count_nonzero(totals))
     for feature in range(features):
         df[feature] = max(0, df[feature] - 1) * max(0, seen_classes - 1)
         if df[feature]:

@@ -99,11 +99,11 @@ def _swap(state: State) -> Swap | None:
     removed = choice.features[was_active & ~is_active]
     if not len(added) and not len(removed):
         return None
-    names = (tuple(state.encoder.feature_names(ids[:_NAMES_KEPT])) for ids in (added, removed))
     return Swap(
         int(state.clock["now"][0]),
         reason,
-        *names,
+        tuple(state.encoder.feature_names(added[:_NAMES_KEPT])),
+        tuple(state.encoder.feature_names(removed[:_NAMES_KEPT])),
         len(added),
         len(removed),
         choice.cut,
