@@ -6,13 +6,34 @@ from typing import TYPE_CHECKING, Any
 from nbstream.errors import InputError, ModelFileError, NBStreamError
 
 if TYPE_CHECKING:
-    from nbstream.models.streaming import StreamingNB, load
+    from nbstream.models.fixed_table import select_features
+    from nbstream.models.loading import from_bytes, load
+    from nbstream.models.naive_bayes import NaiveBayes
+    from nbstream.models.streaming import StreamingNB
 
-__all__ = ["InputError", "ModelFileError", "NBStreamError", "StreamingNB", "load"]
+__all__ = [
+    "InputError",
+    "ModelFileError",
+    "NBStreamError",
+    "NaiveBayes",
+    "StreamingNB",
+    "from_bytes",
+    "load",
+    "select_features",
+]
+
+# Imported on first use, so that `nbstream --help` does not wait for numba.
+_HOMES = {
+    "StreamingNB": "streaming",
+    "NaiveBayes": "naive_bayes",
+    "load": "loading",
+    "from_bytes": "loading",
+    "select_features": "fixed_table",
+    "FeatureSelector": "sklearn_selector",
+}
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on first use, so that `nbstream --help` does not wait for numba.
-    if name in ("StreamingNB", "load"):
-        return getattr(importlib.import_module("nbstream.models.streaming"), name)
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"nbstream.models.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'nbstream' has no attribute {name!r}")

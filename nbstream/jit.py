@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -11,7 +11,7 @@ import numpy as np
 from numba.core import cgutils
 from numba.core.runtime.context import NRTContext
 from numba.experimental import structref
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -43,6 +43,20 @@ def inlined(function: F) -> F:
 def called(function: F) -> F:
     """Like `inlined`, for a step that is large or rare enough to be worth a real call."""
     return cast(F, register_jitable(_nrt=False, **_OPTIONS)(function))
+
+
+def by_state(steps: Mapping[type, Callable[..., Any]]) -> Callable[..., Any]:
+    """One of these steps, chosen while compiling by the class of its first argument."""
+
+    def chosen(*arguments: Any) -> Any:
+        return steps[type(arguments[0])](*arguments)
+
+    def choose(*arguments: Any) -> Callable[..., Any]:
+        step = steps[arguments[0].instance_class]
+        return lambda *arguments: step(*arguments)
+
+    overload(chosen, strict=False, jit_options={"_nrt": False, "forceinline": True})(choose)
+    return chosen
 
 
 def primitive(generator: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,9 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from streams import error
 
-from nbstream import StreamingNB
+from nbstream import NaiveBayes, StreamingNB
 from nbstream.arrays import flatten
 
 CAP = 2000
@@ -21,15 +23,16 @@ def endless(kind, start, rows):
     y = np.random.default_rng(start).integers(2, size=rows)
     records = []
     for i, label in enumerate(y, start):
-        fresh = {"id": {"id": f"u{i}"}, "token": {"t": f"w{i}x"}, "key": {f"k{i}": i}}[kind]
+        fresh = {"id": {"id": f"u{i:05}"}, "token": {"t": f"w{i:05}x"}, "key": {f"k{i:05}": i}}[kind]
         word = ["lunch", "prize"][label]
         records.append({"shop": f"s{i % 20}-{label}", **fresh, "t": f"{word} {fresh.get('t', '')}"})
     return records, y
 
 
 @pytest.mark.parametrize("kind", ["id", "token", "key"])
-def test_memory_is_flat_and_useful_values_survive(kind):
-    model, sizes = StreamingNB(text=["t"], max_values=CAP, window=200), []
+@pytest.mark.parametrize("make", [partial(StreamingNB, window=200), NaiveBayes])
+def test_memory_is_flat_and_useful_values_survive(kind, make):
+    model, sizes = make(text=["t"], max_values=CAP), []
     for part in range(20):
         model.learn_many(*endless(kind, part * 2000, 2000))
         sizes.append(held_bytes(model))

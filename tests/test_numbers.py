@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 from streams import error, taught
 
-from nbstream import StreamingNB
+from nbstream import NaiveBayes, StreamingNB
 
 
-@pytest.fixture
-def teach():
-    return lambda pairs: taught(StreamingNB(), pairs, times=100)
+@pytest.fixture(params=[(StreamingNB, 100), (NaiveBayes, 1)], ids=["streaming", "textbook"])
+def teach(request):
+    kind, times = request.param
+    return lambda pairs: taught(kind(), pairs, times)
 
 
 def column(**values):

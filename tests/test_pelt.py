@@ -8,7 +8,7 @@ import ruptures
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nbstream.selection.pelt import change_points
+from nbstream.selection.cuts import change_points
 
 CASES = json.loads((Path(__file__).parent / "fixtures" / "pelt_cases.json").read_text())
 
@@ -44,7 +44,9 @@ class VarianceCost(ruptures.base.BaseCost):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_equals_r(case):
-    found = change_points(np.array(case["signal"]), case["penalty"], case["min_size"], exact=True)
+    found = change_points(
+        np.array(case["signal"]), "pelt", case["penalty"], case["min_size"], exact=True
+    )
     assert found == case["change_points"]
 
 
@@ -55,7 +57,7 @@ def test_equals_unpruned_dynamic_programming(seed, length, min_size, penalty, or
     rng = np.random.default_rng(seed)
     curve = rng.normal(size=length) * rng.choice([0.1, 1, 10], 5).repeat(10)[:length]
     curve = -np.sort(-curve) if ordered else curve
-    cuts = change_points(curve, penalty, min_size)
+    cuts = change_points(curve, "pelt", penalty, min_size)
     assert np.diff([0, *cuts, length]).min() >= min_size
     assert total_cost(curve, cuts, penalty) == pytest.approx(unpruned(curve, penalty, min_size))
 

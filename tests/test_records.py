@@ -9,22 +9,27 @@ import pandas as pd
 import pytest
 from streams import MARKS, error, mixed, saved, taught
 
-from nbstream import InputError, StreamingNB, load
+from nbstream import InputError, NaiveBayes, StreamingNB, load
 
 COLOURS = [({"c": "red"}, "a")] * 9 + [({"c": "blue"}, "b")]
 
 
+@pytest.fixture(params=[StreamingNB, NaiveBayes])
+def kind(request):
+    return request.param
+
+
 @pytest.fixture
-def model():
-    model = StreamingNB(**MARKS)
+def model(kind):
+    model = kind(**MARKS)
     model.learn_many(*mixed(300))
     return model
 
 
-def test_an_untaught_model_has_no_answer():
-    assert StreamingNB().predict_proba_one({"a": 1}) == {}
-    assert StreamingNB().predict_one({"a": 1}) is None
-    assert StreamingNB().predict_many(pd.DataFrame({"a": [1]})).tolist() == [None]
+def test_an_untaught_model_has_no_answer(kind):
+    assert kind().predict_proba_one({"a": 1}) == {}
+    assert kind().predict_one({"a": 1}) is None
+    assert kind().predict_many(pd.DataFrame({"a": [1]})).tolist() == [None]
 
 
 def test_an_unseen_value_is_no_evidence():
@@ -33,16 +38,16 @@ def test_an_unseen_value_is_no_evidence():
     assert model.predict_proba_one({"c": "teal"})["a"] == pytest.approx(0.9, abs=0.01)
 
 
-def test_a_third_class_may_arrive_late():
-    model = taught(StreamingNB(), COLOURS, times=100)
+def test_a_third_class_may_arrive_late(kind):
+    model = taught(kind(), COLOURS, times=100)
     taught(model, [*COLOURS, ({"c": "green"}, "c")], times=10)
     assert [model.predict_one({"c": c}) for c in ("red", "blue", "green")] == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("gap", [None, math.nan, np.float32("nan"), pd.NA, pd.NaT, ""])
-def test_a_gap_is_an_absent_key(gap, tmp_path):
-    with_gap = taught(StreamingNB(), [({"v": 1.0}, "a"), ({"v": gap, "c": "x"}, "b")], 30)
-    without = taught(StreamingNB(), [({"v": 1.0}, "a"), ({"c": "x"}, "b")], 30)
+def test_a_gap_is_an_absent_key(kind, gap, tmp_path):
+    with_gap = taught(kind(), [({"v": 1.0}, "a"), ({"v": gap, "c": "x"}, "b")], 30)
+    without = taught(kind(), [({"v": 1.0}, "a"), ({"c": "x"}, "b")], 30)
     assert saved(with_gap, tmp_path) == saved(without, tmp_path)
     assert without.predict_proba_one({"v": gap}) == without.predict_proba_one({})
 
@@ -69,8 +74,8 @@ def test_a_missing_label_is_refused(model, tmp_path, label):
 
 
 @pytest.mark.parametrize("labels", [[0, 1], [True, False], ["0", "1"], [0.5, 2.0], [1, "1"]])
-def test_labels_keep_their_type(labels, tmp_path):
-    model = StreamingNB()
+def test_labels_keep_their_type(kind, labels, tmp_path):
+    model = kind()
     model.learn_many(pd.DataFrame({"v": ["p", "q"]}), pd.Series(labels))
     model.learn_one({"v": "p"}, labels[0])
     model.save(tmp_path / "m")
@@ -90,8 +95,8 @@ def test_predicting_changes_nothing(model, tmp_path):
 
 
 @pytest.mark.parametrize("first", ["a", "b"])
-def test_a_tie_goes_to_the_class_taught_first(first):
-    model = StreamingNB()
+def test_a_tie_goes_to_the_class_taught_first(kind, first):
+    model = kind()
     model.learn_many([{}] * 2, [first, "ab".replace(first, "")])
     model.unlearn_one({}, "a", w=2)
     model.unlearn_one({}, "b", w=2)
@@ -129,9 +134,9 @@ def test_a_bad_option_is_refused_by_name(option):
         StreamingNB(**option)
 
 
-def test_a_string_among_numbers_is_a_category_of_that_column():
+def test_a_string_among_numbers_is_a_category_of_that_column(kind):
     pairs = [({"v": 1}, "low"), ({"v": 9}, "high"), ({"v": "n/a"}, "unknown")]
-    model = taught(StreamingNB(), pairs, 50)
+    model = taught(kind(), pairs, 50)
     assert [model.predict_one(x) for x, _ in pairs] == ["low", "high", "unknown"]
     assert model.selected == ["v"]
 
@@ -140,8 +145,8 @@ def test_a_string_among_numbers_is_a_category_of_that_column():
     ("plain", "other"),
     [(7, np.int8(7)), (7, decimal.Decimal(7)), (True, np.True_), ("a", np.str_("a"))],
 )
-def test_equal_values_of_other_types_agree(plain, other):
-    model = taught(StreamingNB(), [({"v": plain}, "a"), ({"v": 0}, "b")], 30)
+def test_equal_values_of_other_types_agree(kind, plain, other):
+    model = taught(kind(), [({"v": plain}, "a"), ({"v": 0}, "b")], 30)
     assert model.predict_proba_one({"v": other}) == model.predict_proba_one({"v": plain})
     assert model.predict_one({"v": other}) == "a"
 
@@ -153,13 +158,13 @@ def test_marked_ids_agree_as_ints_floats_and_strings():
     assert answers[0]["a"] > 0.8
 
 
-def test_names_keep_their_type():
-    model = taught(StreamingNB(), [({1: "x", "1": "y", ("a", 2): datetime.date.min}, "a")])
+def test_names_keep_their_type(kind):
+    model = taught(kind(), [({1: "x", "1": "y", ("a", 2): datetime.date.min}, "a")])
     assert set(model.selected) == {1, "1", ("a", 2)}
 
 
-def test_unlearning_takes_a_wrong_label_back():
-    model = StreamingNB(text=["t"])
+def test_unlearning_takes_a_wrong_label_back(kind):
+    model = kind(text=["t"])
     taught(model, [({"t": "lunch today"}, "ham"), ({"t": "win cash"}, "spam")], 20)
     model.learn_one({"t": "invoice"}, "spam")
     assert model.predict_one({"t": "invoice"}) == "spam"

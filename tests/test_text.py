@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from streams import error, taught
 
-from nbstream import StreamingNB
+from nbstream import NaiveBayes, StreamingNB
 
 
 def tokens(text):
@@ -13,9 +13,9 @@ def tokens(text):
     return {name.removeprefix("t:") for name in model.selected}
 
 
-@pytest.fixture
-def teach():
-    return lambda pairs: taught(StreamingNB(text=["t"]), [({"t": t}, y) for t, y in pairs])
+@pytest.fixture(params=[StreamingNB, NaiveBayes])
+def teach(request):
+    return lambda pairs: taught(request.param(text=["t"]), [({"t": t}, y) for t, y in pairs])
 
 
 def test_unknown_words_change_nothing(teach):

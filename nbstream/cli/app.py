@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from nbstream.cli import options as shared
 from nbstream.cli.terminal import complain
 from nbstream.errors import NBStreamError
 
@@ -17,18 +18,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-
-File = Annotated[
-    str, typer.Argument(help="CSV, JSON Lines or Parquet, gzipped or not; - for standard input.")
-]
-ModelFile = Annotated[Path, typer.Argument(help="A file saved by `run --model` or by `save`.")]
-Format = Annotated[
-    str | None,
-    typer.Option(help="csv, tsv, jsonl or parquet, plus .gz, if the file's name does not say."),
-]
-Delimiter = Annotated[str | None, typer.Option(help="What separates CSV fields, if not a comma.")]
-Encoding = Annotated[str, typer.Option(help="The file's text encoding.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -48,49 +37,87 @@ def _options(
 
 @app.command(epilog="Example: nbstream run sms.csv --label label --text text --model sms.nbs")
 def run(
-    file: File,
-    label: Annotated[str, typer.Option(help="The column to predict.")],
-    text: Annotated[list[str] | None, typer.Option(help="A column of free text.")] = None,
-    categorical: Annotated[list[str] | None, typer.Option(help="A column of numeric ids.")] = None,
-    ignore: Annotated[list[str] | None, typer.Option(help="A column to leave out.")] = None,
+    file: shared.File,
+    label: shared.Label,
+    text: shared.Text = None,
+    categorical: shared.Categorical = None,
+    ignore: shared.Ignore = None,
     model: Annotated[
         Path | None, typer.Option(help="Resume from this file, and save to it.")
     ] = None,
     output: Annotated[Path | None, typer.Option(help="Write the predictions to this CSV.")] = None,
-    as_json: AsJson = False,
-    format: Format = None,
-    delimiter: Delimiter = None,
-    encoding: Encoding = "utf-8",
+    as_json: shared.AsJson = False,
+    textbook: shared.Textbook = False,
+    alpha: shared.Alpha = None,
+    selection: shared.Selection = None,
+    balanced: shared.Balanced = False,
+    cost: shared.Cost = None,
+    format: shared.Format = None,
+    delimiter: shared.Delimiter = None,
+    encoding: shared.Encoding = "utf-8",
 ) -> None:
     """Predict each row and then learn it. A row with an empty label is only predicted."""
-    from nbstream.cli.run import Roles, run_file
+    from nbstream.cli.labelled import Roles
+    from nbstream.cli.recipe import Recipe
+    from nbstream.cli.run import run_file
     from nbstream.edges.readers import Source
 
-    roles = Roles(label, text or [], categorical or [], ignore or [])
-    run_file(Source(file, format, delimiter, encoding), roles, model, output, as_json)
+    roles = Roles(label, [*(text or ()), *(categorical or ())], ignore or [])
+    recipe = Recipe(text, categorical, textbook, alpha, selection, balanced, cost)
+    run_file(Source(file, format, delimiter, encoding), roles, recipe, model, output, as_json)
 
 
 @app.command(epilog="Example: nbstream predict sms.nbs new.csv > predictions.csv")
 def predict(
-    model: ModelFile,
-    file: File,
+    model: shared.ModelFile,
+    file: shared.File,
     output: Annotated[Path | None, typer.Option(help="Write here, not to standard output.")] = None,
-    format: Format = None,
-    delimiter: Delimiter = None,
-    encoding: Encoding = "utf-8",
+    balanced: shared.Balanced = False,
+    cost: shared.Cost = None,
+    format: shared.Format = None,
+    delimiter: shared.Delimiter = None,
+    encoding: shared.Encoding = "utf-8",
 ) -> None:
-    """Write each row's likeliest class and probabilities as CSV. Nothing is learnt."""
+    """Write each row's class and probabilities as CSV. Nothing is learnt."""
     from nbstream.cli.predict import predict_file
+    from nbstream.cli.recipe import Recipe
     from nbstream.edges.readers import Source
 
-    predict_file(model, Source(file, format, delimiter, encoding), output)
+    recipe = Recipe(balanced=balanced, costs=cost)
+    predict_file(model, Source(file, format, delimiter, encoding), recipe, output)
+
+
+@app.command(epilog="Example: nbstream select genes.csv --label disease --method fdr")
+def select(
+    file: shared.File,
+    label: shared.Label,
+    text: shared.Text = None,
+    categorical: shared.Categorical = None,
+    ignore: shared.Ignore = None,
+    method: Annotated[str, typer.Option(help="cv, paper, fdr, binseg, bottomup or window.")] = "cv",
+    seed: Annotated[int, typer.Option(min=0, help="Decides how the rows are split.")] = 0,
+    model: Annotated[Path | None, typer.Option(help="Save the fitted model here.")] = None,
+    top: shared.Top = 20,
+    as_json: shared.AsJson = False,
+    format: shared.Format = None,
+    delimiter: shared.Delimiter = None,
+    encoding: shared.Encoding = "utf-8",
+) -> None:
+    """Choose the features of a whole table, which must fit in memory."""
+    from nbstream.cli.labelled import Roles
+    from nbstream.cli.select import select_file
+    from nbstream.edges.readers import Source
+
+    roles = Roles(label, [*(text or ()), *(categorical or ())], ignore or [])
+    options = {"method": method, "seed": seed, "text": text, "categorical": categorical}
+    select_file(Source(file, format, delimiter, encoding), roles, options, model, top, as_json)
 
 
 @app.command(epilog="Example: nbstream inspect sms.nbs --top 40")
 def inspect(
-    model: ModelFile,
-    top: Annotated[int, typer.Option(min=0, help="How many features to list.")] = 20,
-    as_json: AsJson = False,
+    model: shared.ModelFile,
+    top: shared.Top = 20,
+    as_json: shared.AsJson = False,
 ) -> None:
     """Show a model's classes, its best features and its latest swaps."""
     from nbstream.cli.inspect import inspect_model

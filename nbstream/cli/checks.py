@@ -14,7 +14,7 @@ from nbstream.errors import InputError, RecordError
 def describe_columns(source: Source, columns: Collection[str]) -> str:
     message = f"its columns are {listed(list(columns))}" if columns else "it has no records"
     first = next(iter(columns), "")
-    if source.kind in ("csv", "tsv"):
+    if source.is_untyped:
         if first.startswith("{"):
             return "it looks like JSON Lines: add --format jsonl"
         if len(columns) == 1:

@@ -6,7 +6,7 @@ import numpy as np
 from river import datasets
 
 from nbstream.cli.terminal import announce_compiling, listed, show_table
-from nbstream.edges.metrics import Scorecard
+from nbstream.edges.metrics import Scorer, figures
 from nbstream.edges.synthetic import regime
 from nbstream.models.streaming import StreamingNB
 
@@ -14,22 +14,22 @@ _FEATURES = 500
 _CHECKPOINTS = (0, 50, 200, 1000, 3000)
 
 
-def _score(model: StreamingNB, X: object, y: list[object]) -> Scorecard:
-    card = Scorecard(taught=len(model.classes))
-    proba = np.asarray(model.predict_learn_many(X, y))
-    card.update(proba, np.array([model.classes.index(label) for label in y]))
-    return card
+def _error(model: StreamingNB, X: object, y: list[object]) -> float:
+    scorer = Scorer(len(model.classes))
+    answers = model.answer_many(X, y)
+    scorer.update(answers, np.array([answers.classes.index(label) for label in y]))
+    return figures(scorer.card, answers.classes)["error"]
 
 
 def _phishing() -> None:
     print("1. Phishing web pages, a real data set. Each is predicted, then learnt.\n")
     X, y = zip(*datasets.Phishing(), strict=True)
     model = StreamingNB()
-    card = _score(model, X, list(y))
+    error = _error(model, X, list(y))
     show_table(
         [
-            ("Records", f"{card.records:,}"),
-            ("Error", f"{card.error:.1%}"),
+            ("Records", f"{model.records:,}"),
+            ("Error", f"{error:.1%}"),
             ("Selected", listed(model.selected)),
         ]
     )
@@ -41,13 +41,11 @@ def _drift() -> None:
     for event in "the start", "the signal moved", "it moved again":
         X, y, signal = regime(rng, _CHECKPOINTS[-1], _FEATURES)
         for start, end in itertools.pairwise(_CHECKPOINTS):
-            card = _score(model, X[start:end], y[start:end].tolist())
+            error = _error(model, X[start:end], y[start:end].tolist())
             active = set(model.selected)
             found = len(active & signal)
             bar = f"{'#' * (found // 5):.<10} {found}"
-            rows.append(
-                (f"{end:>5,} after {event}", f"{card.error:>5.1%}", bar, len(active) - found)
-            )
+            rows.append((f"{end:>5,} after {event}", f"{error:>5.1%}", bar, len(active) - found))
     show_table(rows, ["Records", "Error", "Signal selected", "Noise selected"])
     print("\nNow try your own file: nbstream run FILE --label COLUMN")
 

@@ -3,8 +3,9 @@
 import json
 from pathlib import Path
 
+from nbstream.cli.summary import show_ranking
 from nbstream.cli.terminal import announce_compiling, listed, show_table
-from nbstream.models.streaming import load
+from nbstream.models.loading import load
 from nbstream.selection.selector import Swap
 
 _SWAPS_SHOWN = 5
@@ -41,14 +42,7 @@ def inspect_model(path: Path, top: int, as_json: bool) -> None:
             ("Active", f"{ranking['active'].sum():,} of {len(ranking):,} features"),
         ]
     )
-    print()
-    show_table(
-        (
-            (name, f"{chi2:,.1f}", df, f"{z:.1f}", "yes" if active else "no")
-            for name, chi2, df, z, active in ranking.head(top).itertuples(index=False)
-        ),
-        ["Feature", "χ²", "df", "z", "Active"],
-    )
+    show_ranking(ranking, top)
     if model.swaps:
         print()
         headers = ["Swap at", "Why", "Added", "Removed", "Held-out log-loss"]

@@ -4,21 +4,21 @@ import sys
 from contextlib import closing, nullcontext
 from pathlib import Path
 
-import numpy as np
-
 from nbstream.atomic import replacing
 from nbstream.cli import terminal
 from nbstream.cli.checks import describe_columns, locating_errors, require_writable
+from nbstream.cli.recipe import Recipe
 from nbstream.edges.readers import Source
 from nbstream.edges.writers import PredictionWriter
 from nbstream.errors import InputError
-from nbstream.models.streaming import load
+from nbstream.models.loading import load
 
 
-def predict_file(model_path: Path, source: Source, output: Path | None) -> None:
+def predict_file(model_path: Path, source: Source, recipe: Recipe, output: Path | None) -> None:
     require_writable([output], [model_path, source.path])
     terminal.announce_compiling()
-    model = load(model_path)
+    model = recipe.priced(load(model_path))
+    recipe.check_costs(model.classes)
     if not model.classes:
         raise InputError(f"{model_path} has learnt no labels yet")
     source.spelled = frozenset([*(model.text or ()), *(model.categorical or ())])
@@ -41,9 +41,8 @@ def predict_file(model_path: Path, source: Source, output: Path | None) -> None:
                     terminal.note(f"Not in {source.name}, so missing: {terminal.listed(absent)}")
                 writer = PredictionWriter(file, model.classes)
             with locating_errors(source, block):
-                writer.write(
-                    np.asarray(model.predict_proba_many(block.without(set(columns) - known)))
-                )
+                answers = model.answer_many(block.without(set(columns) - known))
+            writer.write(answers.proba, answers.choices)
             records += len(block.numbers)
             show(records, source.progress)
         if writer is None:

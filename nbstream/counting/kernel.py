@@ -1,197 +1,70 @@
-"""The one kernel. Every record, alone or in a batch, goes through `_step`."""
-
-import math
-from typing import Any
+"""The one kernel. Every record, alone or in a batch, for either model, goes through `_run`."""
 
 import numpy as np
 
 from nbstream.arrays import Array
-from nbstream.counting import samples, tables
-from nbstream.counting.scoring import apportion, score, softmax
-from nbstream.counting.state import State
-from nbstream.counting.watch import is_alarmed, note_loss
-from nbstream.counting.weights import follow_loss
-from nbstream.encoding import bins as binning
-from nbstream.encoding import encoder as encoding
+from nbstream.counting import state as streaming_state
+from nbstream.counting import step as streaming_step
+from nbstream.counting.desk import CHORES, DONE, TOO_WIDE, UNUSUAL, Desk, Rows
+from nbstream.counting.tables import LASTING
+from nbstream.counting.textbook import state as textbook_state
+from nbstream.counting.textbook import step as textbook_step
 from nbstream.encoding import records
 from nbstream.encoding.cells import Chunk
-from nbstream.encoding.hashing import mix, uniform
-from nbstream.encoding.vocabulary import BIN, CATEGORY
-from nbstream.jit import Handle, borrow, brief_kernel, called, inlined, kernel, signed
+from nbstream.jit import Handle, borrow, brief_kernel, by_state, called, inlined, kernel, signed
 
-# After DONE and CHORES the record has been dealt with. After the others nothing has been
-# counted, and it is to be sent again.
-DONE, CHORES, NO_ROOM, TOO_WIDE, UNUSUAL = range(5)
+_step = by_state(
+    {streaming_state.State: streaming_step.step, textbook_state.State: textbook_step.step}
+)
+
+
+@inlined
+def _answer(desk: Desk, rows: Rows, row: int) -> None:
+    """Decide for the class whose miss is expected to cost most; of equals, the first taught."""
+    choice, stake = -1, -1.0
+    for label in range(len(desk.proba)):
+        rows.proba[row, label] = desk.proba[label]
+        if desk.proba[label] * desk.costs[label] > stake:
+            choice, stake = label, desk.proba[label] * desk.costs[label]
+    rows.choices[row] = choice
 
 
 @called
-def _rebin(encoder: encoding.Encoder, counts: Array, row: int, place: int) -> None:
-    column, bins = encoder.columns.table[row], encoder.columns.bins[row]
-    wanted, pair = binning.plan_split(bins, column["bins"], place)
-    if not wanted:
-        return
-    if pair == binning.NONE:
-        spare = encoding.add_bin(encoder, column)
-    else:
-        spare = signed(bins[pair + 1]["entry"])
-        tables.pool(counts, bins[pair]["entry"], spare)
-        binning.merge(bins, column["bins"], pair)
-        column["bins"] -= 1
-        place -= pair < place
-    tables.halve(counts, bins[place]["entry"], spare)
-    binning.split(bins, column["bins"], place, spare)
-    column["bins"] += 1
-
-
-@inlined
-def _hold_out(state: State, label: int, weight: float, luck: float) -> Any:
-    """Keep the record with the evidence as it stood before its own label was counted."""
-    reservoir, sheet = state.reservoir, state.scratch.sheet
-    baseline = reservoir.baselines[reservoir.used[0]["rows"]]
-    now = state.clock[0]["now"]
-    row = samples.append(reservoir, sheet.witnesses[: sheet.used[0]], label, weight, now)
-    # An exponential lease: the older a record, the less likely that it is still here.
-    row["priority"] -= math.log(luck) * state.window.used[0]["limit"] / 4
-    for other in range(len(baseline)):
-        baseline[other] = sheet.baseline[other]
-    apportion(sheet, state.weights, reservoir.shares[row["start"] :])
-    softmax(baseline)
-    return row
-
-
-@inlined
-def _count(state: State, data: Array, cells: Array, items: Array, label: int, amounts: Any) -> None:
-    encoder = state.encoder
-    for at in range(len(items)):
-        item = items[at]
-        column = encoder.columns.table[item["column"]]
-        if item["kind"] == CATEGORY:
-            is_new = not tables.is_known(state.tables, item["entry"], label)
-            encoding.watch_for_text(encoder, column, data, cells[item["source"]], is_new)
-        tables.count(state.tables, item["entry"], label, amounts)
-        if item["kind"] == BIN:
-            row, place = signed(item["column"]), signed(item["place"])
-            if binning.observe(column, encoder.columns.bins[item["column"]], place, item["number"]):
-                _rebin(encoder, state.tables.counts, row, place)
-
-
-@inlined
-def _unlearn(state: State, items: Array, label: int, weight: float) -> None:
-    amount = weight * state.tables.unit[tables.LASTING]
-    tables.take_back(state.tables.totals[label], amount)
-    for item in items:
-        tables.take_back(state.tables.counts[item["entry"], label], amount)
-    fingerprint = state.encoder.fingerprint[0]
-    if not samples.withdraw(state.window, fingerprint, label, weight):
-        samples.withdraw(state.reservoir, fingerprint, label, weight)
-
-
-@inlined
-def is_crowded(state: State) -> bool:
-    clock = state.clock[0]
-    return (
-        state.encoder.vocabulary.used[0]["entries"] > clock["max_entries"]
-        or state.encoder.columns.used[0] > clock["max_columns"]
-    )
-
-
-@inlined
-def _step(state: State, data: Array, cells: Array, label: int, weight: float) -> int:
-    """Score a record, then learn it if its weight is positive. A negative one unlearns it."""
-    encoder, scratch, clock = state.encoder, state.scratch, state.clock[0]
-    sheet, learn, classes = scratch.sheet, weight > 0, len(state.tables.totals)
-    width = encoding.encode(encoder, data, cells, scratch.items, learn)
-    if width < 0:
-        return NO_ROOM if width == encoding.NO_ROOM else TOO_WIDE
-    items = scratch.items[:width]
-    if weight < 0:
-        _unlearn(state, items, label, -weight)
-        return DONE
-
-    luck = uniform(mix(clock["seed"], clock["now"]))
-    held_out = learn and luck < clock["holdout"]
-    # The same steps, but with a constant 2 the compiler unrolls every loop over the classes.
-    if classes == 2:
-        score(sheet, state.tables, state.weights, encoder.columns, items, held_out, 2)
-    else:
-        score(sheet, state.tables, state.weights, encoder.columns, items, held_out, classes)
-    if not learn:
-        return DONE
-    entries = encoder.vocabulary.used[0]["entries"]
-    if not (
-        samples.has_room(state.window, width)
-        and samples.has_room(state.reservoir, width)
-        and entries + width <= len(encoder.vocabulary.entries)  # Each number may split a bin.
-    ):
-        return NO_ROOM
-
-    # The first record of a class could not have been got right, so it is no lesson in trust.
-    foreseeable = state.tables.totals[label, tables.LASTING] > 0
-    if held_out and foreseeable:
-        row = _hold_out(state, label, weight, luck / clock["holdout"])
-    else:
-        row = samples.append(state.window, items, label, weight, clock["now"])
-    row["fingerprint"] = state.encoder.fingerprint[0]
-    if foreseeable:
-        note_loss(state.watch, sheet.proba[label])
-        if classes == 2:
-            follow_loss(state.weights, sheet, label, weight, scratch.errors, 2)
-        else:
-            follow_loss(state.weights, sheet, label, weight, scratch.errors, classes)
-    wrongness = 1 - sheet.proba[label] if foreseeable else 1.0
-    _count(state, data, cells, items, label, tables.advance(state.tables, label, weight, wrongness))
-    if state.tables.unit[tables.RECENT] > tables.LARGEST_UNIT:
-        tables.rescale(state.tables, encoder.vocabulary.used[0]["entries"])
-    clock["now"] += 1
-
-    has_chores = (
-        clock["now"] >= clock["next_check"]
-        or is_alarmed(state.watch)
-        or is_crowded(state)
-        or samples.is_overfull(state.window)
-        or samples.is_overfull(state.reservoir)
-    )
-    return CHORES if has_chores else DONE
-
-
-@called
-def _run(
-    handle: Handle, chunk: Chunk, start: int, labels: Array, weights: Array, out: Array
-) -> tuple[int, int]:
+def _run(handle: Handle, chunk: Chunk, start: int, rows: Rows, answered: bool) -> tuple[int, int]:
     state = borrow(handle)
-    proba = state.scratch.sheet.proba
-    for row in range(start, len(labels)):
+    desk, totals = state.desk, state.tables.totals
+    for row in range(start, len(rows.labels)):
+        if desk.balanced[0]:
+            for label in range(len(totals)):
+                desk.costs[label] = 1 / totals[label, LASTING] if totals[label, LASTING] else 0.0
         cells = chunk.cells[chunk.bounds[row] : chunk.bounds[row + 1]]
-        status = _step(state, chunk.data, cells, labels[row], weights[row])
+        status = _step(state, chunk.data, cells, rows.labels[row], rows.weights[row], answered)
         if status > CHORES:
             return row, status
-        for label in range(len(proba)):
-            out[row, label] = proba[label]
+        if answered:
+            _answer(desk, rows, row)
         if status == CHORES:
             return row + 1, status
-    return len(labels), DONE
+    return len(rows.labels), DONE
 
 
 @kernel
-def run_rows(
-    handle: Handle, chunk: Chunk, start: int, labels: Array, weights: Array, out: Array
-) -> tuple[int, int]:
+def run_rows(handle: Handle, chunk: Chunk, start: int, rows: Rows) -> tuple[int, int]:
     """Go from row `start` until the labels end or Python is needed: (next row, status)."""
-    return _run(handle, chunk, start, labels, weights, out)
+    return _run(handle, chunk, start, rows, len(rows.proba) > 0)
 
 
 @inlined
 def _run_one(handle: Handle, data: Array, label: int, weight: float) -> int:
-    scratch = borrow(handle).scratch
-    width = records.read_record(data, records.FIRST_RECORD, scratch.cells)
+    desk = borrow(handle).desk
+    width = records.read_record(data, records.FIRST_RECORD, desk.cells)
     if width < 0:
         return UNUSUAL if width == records.UNUSUAL else TOO_WIDE
-    scratch.bounds[1], scratch.label[0], scratch.weight[0] = width, label, weight
-    chunk = Chunk(data, scratch.cells, scratch.bounds)
-    return _run(handle, chunk, signed(0), scratch.label, scratch.weight, scratch.out)[1]
+    desk.bounds[1], desk.alone.labels[0], desk.alone.weights[0] = width, label, weight
+    return _run(handle, Chunk(data, desk.cells, desk.bounds), signed(0), desk.alone, weight == 0)[1]
 
 
 @brief_kernel
 def run_record(handle: Handle, packed: bytes, label: int, weight: float) -> int:
-    """A packed dict as a batch of one row. Its probabilities are left on the sheet."""
+    """A packed dict as a batch of one row. With no weight, its answers are left on the desk."""
     return _run_one(handle, np.frombuffer(packed, np.uint8), label, weight)

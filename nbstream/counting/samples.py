@@ -63,10 +63,29 @@ class Sample(NamedTuple):
 
     def current(self) -> Array:
         """The places of the rows that count: those of highest priority that fit, oldest first."""
-        rows = self.live()
         # The window's priorities are its times, which are in order already.
-        order = rows["priority"].argsort() if self.shares.shape[1] else np.arange(len(rows))
+        order = self._by_claim() if self.shares.shape[1] else np.arange(len(self.live()))
         return np.flatnonzero(_fitting(self, order))
+
+    def _by_claim(self) -> Array:
+        """Weakest claim first. Each class's latest few rows come before any others."""
+        rows, classes = self.live(), self.shares.shape[1]
+        order = rows["priority"].argsort()
+        guaranteed = _last_of_each(
+            rows["label"][order], self.used["limit"][0] // (4 * classes), classes
+        )
+        return order[guaranteed.argsort(kind="stable")]
+
+    def fair_weights(self, places: Array) -> Array:
+        """Weights that give each class the share it would have with no guaranteed rows."""
+        rows = self.rows[places]
+        labels, classes = rows["label"], self.shares.shape[1]
+        held = np.bincount(labels, minlength=classes)
+        oldest = np.full(classes, np.inf)
+        np.minimum.at(oldest, labels, rows["priority"])
+        # The commonest class reaches back least far, and since then no class has lost a row.
+        recent = np.bincount(labels[rows["priority"] >= oldest[held.argmax()]], minlength=classes)
+        return rows["weight"] * (recent.clip(0.5) / held.clip(1))[labels]
 
     def thin(self) -> None:
         _keep(self, self.current())
@@ -84,6 +103,15 @@ def _move_entry(sample: Sample, source: int, target: int) -> None:
     sample.entries[np.uint64(target)] = sample.entries[np.uint64(source)]
     for label in range(sample.shares.shape[1]):
         sample.shares[np.uint64(target), label] = sample.shares[np.uint64(source), label]
+
+
+@kernel
+def _last_of_each(labels: Array, quota: int, classes: int) -> Array:
+    is_last, counts = np.zeros(len(labels), np.bool_), np.zeros(classes, np.int64)
+    for at in range(len(labels) - 1, -1, -1):
+        counts[labels[at]] += 1
+        is_last[at] = counts[labels[at]] <= quota
+    return is_last
 
 
 @kernel

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nbstream.arrays import Array, record
+from nbstream.counting.desk import Desk
 from nbstream.counting.tables import LASTING, RECENT, TABLES, Tables, class_shares
 from nbstream.counting.weights import PRIOR, RECENT_PRIOR, SHARED, Weights
 from nbstream.encoding.bins import standardise
@@ -35,12 +36,14 @@ class Sheet(NamedTuple):
     priors: Array  # class × (PRIOR, RECENT_PRIOR)
     baseline: Array  # class: the score before any evidence
     proba: Array  # class
+    errors: Array  # class
     gradient: Array  # 2 × SHARED
     pulls: Array  # speaking column × table
     speakers: Array  # speaking column: one of its witnesses
 
     @classmethod
-    def sized(cls, width: int, classes: int) -> Self:
+    def on(cls, desk: Desk) -> Self:
+        width, classes = len(desk.items), len(desk.proba)
         return cls(
             np.zeros(2, np.int64),
             np.zeros(width, _WITNESS),
@@ -49,7 +52,8 @@ class Sheet(NamedTuple):
             np.zeros((classes, TABLES), np.float32),
             np.zeros((classes, 2)),
             np.zeros(classes),
-            np.zeros(classes),
+            desk.proba,
+            np.zeros(classes, np.float32),
             np.zeros((2, SHARED)),
             np.zeros((width, TABLES), np.float32),
             np.zeros(width, np.uint32),

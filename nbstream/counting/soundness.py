@@ -4,12 +4,10 @@ import numpy as np
 
 from nbstream.arrays import Array
 from nbstream.counting.samples import Sample
-from nbstream.counting.state import Learnt
-from nbstream.counting.tables import TABLES
-from nbstream.counting.watch import HISTORY
-from nbstream.counting.weights import SHARED
+from nbstream.counting.tables import Tables
 from nbstream.encoding.bins import BINS
-from nbstream.encoding.vocabulary import COLUMN, TOKEN
+from nbstream.encoding.encoder import Columns
+from nbstream.encoding.vocabulary import COLUMN, TOKEN, Vocabulary
 
 
 def _require(holds: object, what: str) -> None:
@@ -21,7 +19,7 @@ def _within(values: Array, end: float, what: str) -> None:
     _require(((values >= 0) & (values < end)).all(), what)
 
 
-def _check_sample(sample: Sample, entries: int, classes: int, kept_classes: int) -> None:
+def check_sample(sample: Sample, entries: int, classes: int, kept_classes: int) -> None:
     rows, size = sample.rows, len(sample.entries)
     _require(sample.used.shape == (1,) and sample.used["limit"][0] > 0, "sample")
     _require(sample.used[0].item()[:2] == (len(rows), size), "sample size")
@@ -34,30 +32,23 @@ def _check_sample(sample: Sample, entries: int, classes: int, kept_classes: int)
     _require((rows["start"] == rows["size"].cumsum() - rows["size"]).all(), "sample row")
 
 
-def check(learnt: Learnt, classes: int) -> None:
-    """Raise ValueError unless the arrays fit one another."""
-    vocabulary, columns, weights = learnt.vocabulary, learnt.columns, learnt.weights
+def check_finite(array: Array, shape: tuple[int, ...]) -> None:
+    _require(array.shape == shape and np.isfinite(array).all(), "array")
+
+
+def check_counts(
+    vocabulary: Vocabulary, columns: Columns, tables: Tables, per_entry: tuple[int, int]
+) -> None:
     entries, width = vocabulary.entries, len(columns.table)
-    shapes = [
-        (learnt.clock, (1,)),
-        (columns.bins, (width, BINS)),
-        (learnt.tables.counts, (len(entries), classes, TABLES)),
-        (learnt.tables.totals, (classes, TABLES)),
-        (learnt.tables.unit, (TABLES,)),
-        (weights.shared, (SHARED,)),
-        (weights.doubt, (SHARED, SHARED)),
-        (weights.offsets, (width, 2, TABLES)),
-        (weights.slopes, (width, classes, 2)),
-        (weights.biases, (classes, 2, 2)),
-        (learnt.watch.level, (1,)),
-        (learnt.watch.losses, (HISTORY,)),
-    ]
-    _require(all(array.shape == shape for array, shape in shapes), "shape")
-    _require(vocabulary.used.tolist() == [(len(entries), len(vocabulary.names))], "vocabulary")
-    _require(columns.used.tolist() == [width], "column count")
-    _require(all(np.isfinite(array).all() for array in weights), "weight")
-    for array in learnt.tables:
+    _require(columns.bins.shape == (width, BINS) and columns.cap.shape == (1,), "shape")
+    for array, shape in zip(
+        tables, [(len(entries), *per_entry), per_entry, per_entry[1:]], strict=True
+    ):
+        check_finite(array, shape)
         _within(array, np.inf, "count")
+    sizes = vocabulary.used[["entries", "name_bytes"]].tolist()
+    _require(sizes == [(len(entries), len(vocabulary.names))], "vocabulary")
+    _require(columns.used.tolist() == [width], "column count")
     _within(entries["feature"], len(entries), "feature")
     _within(entries["column"], width, "column")
     _within(entries["kind"], TOKEN + 1, "kind")
@@ -67,5 +58,3 @@ def check(learnt: Learnt, classes: int) -> None:
     _require(np.array_equal(columns.table["entry"], owners), "column")
     _within(columns.table["bins"], BINS + 1, "bin count")
     _within(columns.bins["entry"], max(1, len(entries)), "bin")
-    _check_sample(learnt.window, len(entries), classes, 0)
-    _check_sample(learnt.reservoir, len(entries), classes, classes)

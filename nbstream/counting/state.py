@@ -1,18 +1,19 @@
 """All that the kernel reads and writes, and how it grows."""
 
-from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from nbstream.arrays import Array, flatten, record, resized, unflatten
+from nbstream.arrays import Array, record
+from nbstream.counting import soundness
+from nbstream.counting.desk import FIRST_WIDTH, Desk
+from nbstream.counting.eviction import survivors
 from nbstream.counting.samples import Sample
 from nbstream.counting.scoring import Sheet
-from nbstream.counting.tables import Tables
-from nbstream.counting.watch import Watch
+from nbstream.counting.tables import TABLES, Tables
+from nbstream.counting.watch import HISTORY, Watch
 from nbstream.counting.weights import Weights
-from nbstream.encoding.cells import CELL
-from nbstream.encoding.encoder import ITEM, Columns, Encoder
+from nbstream.encoding.encoder import Columns, Encoder
 from nbstream.encoding.vocabulary import Vocabulary
 
 # Times count records learnt. `epoch` is the start of the stream, or the latest drift.
@@ -24,10 +25,7 @@ CLOCK = record(
     drifted="?",  # No subset has been chosen since the drift.
     seed="u8",
     holdout="f8",
-    max_entries="i8",
-    max_columns="i8",
 )
-_FIRST_WIDTH = 64
 
 
 class Learnt(NamedTuple):
@@ -43,41 +41,33 @@ class Learnt(NamedTuple):
     watch: Watch
 
     @classmethod
-    def empty(cls, window: int, reservoir: int) -> Self:
+    def empty(cls, window: int = 0, reservoir: int = 0) -> Self:
         parts = Vocabulary.empty(), Columns.empty(), Tables.empty(), Weights.fresh()
         samples = Sample.empty(window), Sample.empty(reservoir)
         return cls(np.zeros(1, CLOCK), *parts, *samples, Watch.fresh())
 
-    def arrays(self) -> dict[str, Array]:
-        return dict(flatten(self))
+    def check(self, classes: int) -> None:
+        """Raise ValueError unless the arrays fit one another."""
+        entries, width = len(self.vocabulary.entries), len(self.columns.table)
+        soundness.check_counts(self.vocabulary, self.columns, self.tables, (classes, TABLES))
+        for array, shape in zip(self.weights, Weights.shapes(width, classes), strict=True):
+            soundness.check_finite(array, shape)
+        soundness.check_finite(self.clock["holdout"], (1,))
+        soundness.check_finite(self.watch.level["usual"], (1,))
+        soundness.check_finite(self.watch.losses, (HISTORY,))
+        soundness.check_sample(self.window, entries, classes, 0)
+        soundness.check_sample(self.reservoir, entries, classes, classes)
 
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
-        return unflatten(cls.empty(0, 0), arrays)
-
-
-class Scratch(NamedTuple):
-    items: Array
-    errors: Array
-    sheet: Sheet
-    # A batch of one row, for a record that comes alone.
-    cells: Array
-    bounds: Array
-    label: Array
-    weight: Array
-    out: Array
-
-    @classmethod
-    def sized(cls, width: int, classes: int) -> Self:
-        return cls(
-            np.zeros(width, ITEM),
-            np.zeros(classes, np.float32),
-            Sheet.sized(width, classes),
-            np.zeros(width, CELL),
-            np.zeros(2, np.int64),
-            np.zeros(1, np.int64),
-            np.zeros(1),
-            np.zeros((1, classes)),
+    def evicted(self) -> Self:
+        kept = survivors(self.vocabulary, self.columns, self.tables)
+        for sample in self.window, self.reservoir:
+            sample.renumber(kept.renumbering().entries)
+        vocabulary, columns = kept.apply(self.vocabulary, self.columns)
+        return self._replace(
+            vocabulary=vocabulary,
+            columns=columns,
+            tables=self.tables._replace(counts=self.tables.counts[kept.entries]),
+            weights=self.weights.subset(kept.columns),
         )
 
 
@@ -89,24 +79,24 @@ class State(NamedTuple):
     window: Sample
     reservoir: Sample
     watch: Watch
-    scratch: Scratch
+    desk: Desk
+    sheet: Sheet
 
     @classmethod
     def of(cls, learnt: Learnt) -> Self:
         encoder = Encoder.of(learnt.vocabulary, learnt.columns)
-        scratch = Scratch.sized(_FIRST_WIDTH, len(learnt.tables.totals))
-        return cls(learnt.clock, encoder, *learnt[3:], scratch)
+        desk = Desk.sized(FIRST_WIDTH, len(learnt.tables.totals))
+        return cls(learnt.clock, encoder, *learnt[3:], desk, Sheet.on(desk))
 
     def learnt(self) -> Learnt:
         """Views of the arrays, without their spare room."""
-        vocabulary = self.encoder.vocabulary.trimmed()
-        columns = slice(self.encoder.columns.used[0])
+        vocabulary, columns = self.encoder.trimmed()
         return Learnt(
             self.clock,
             vocabulary,
-            self.encoder.columns.subset(columns),
+            columns,
             self.tables._replace(counts=self.tables.counts[: len(vocabulary.entries)]),
-            self.weights.subset(columns),
+            self.weights.subset(slice(len(columns.table))),
             self.window.trimmed(),
             self.reservoir.trimmed(),
             self.watch,
@@ -115,20 +105,20 @@ class State(NamedTuple):
     def age(self) -> int:
         return int(self.clock["now"][0] - self.clock["epoch"][0])
 
+    def _with_desk(self, width: int) -> Self:
+        desk = Desk.sized(width, len(self.tables.totals))
+        return self._replace(desk=desk, sheet=Sheet.on(desk))
+
     def wider(self) -> Self:
-        width = 2 * len(self.scratch.items)
-        return self._replace(scratch=Scratch.sized(width, len(self.tables.totals)))
+        return self._with_desk(2 * len(self.desk.items))
 
     def with_room(self) -> Self:
-        """With space for one more record as wide as the scratch allows."""
-        width = len(self.scratch.items)
-        encoder = self.encoder.with_room(width + 1, int(self.clock["max_entries"][0]))
-        counts, entries = self.tables.counts, len(encoder.vocabulary.entries)
+        """With space for one more record as wide as the desk allows."""
+        width = len(self.desk.items)
+        encoder = self.encoder.with_room(width)
         return self._replace(
             encoder=encoder,
-            tables=self.tables._replace(
-                counts=counts if len(counts) == entries else resized(counts, entries)
-            ),
+            tables=self.tables.with_room(len(encoder.vocabulary.entries)),
             weights=self.weights.with_room(len(encoder.columns.table)),
             window=self.window.with_room(width),
             reservoir=self.reservoir.with_room(width),
@@ -139,5 +129,4 @@ class State(NamedTuple):
             tables=self.tables.with_class(),
             weights=self.weights.with_class(),
             reservoir=self.reservoir.with_class(),
-            scratch=Scratch.sized(len(self.scratch.items), len(self.tables.totals) + 1),
-        )
+        )._with_desk(len(self.desk.items))

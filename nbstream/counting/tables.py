@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nbstream.arrays import Array, resized
+from nbstream.arrays import Array, resized, with_room
 from nbstream.jit import called, inlined
 from nbstream.simd import LANES, load, single, store
 
@@ -37,6 +37,9 @@ class Tables(NamedTuple):
         return self._replace(
             counts=resized(self.counts, classes, axis=1), totals=resized(self.totals, classes)
         )
+
+    def with_room(self, entries: int) -> Self:
+        return self._replace(counts=with_room(self.counts, entries, entries))
 
     def fade_recent(self, share: float) -> None:
         for table in RECENT, RECENT_MISTAKES:
@@ -109,9 +112,10 @@ def take_back(counts: Array, amount: float) -> None:
     How much a record once added to those is not kept. A share can never go below zero.
     """
     left = counts[LASTING] - amount
-    share = left / counts[LASTING] if left > 1e-6 * amount else 0.0
-    for table in range(TABLES):
-        counts[table] *= share
+    left = left if left > 1e-6 * amount else 0.0
+    for table in range(1, len(counts)):
+        counts[table] *= left / counts[LASTING] if left else 0.0
+    counts[LASTING] = left
 
 
 @called

@@ -46,6 +46,11 @@ class Weights(NamedTuple):
             np.zeros((0, 2, 2), np.float32),
         )
 
+    @staticmethod
+    def shapes(columns: int, classes: int) -> list[tuple[int, ...]]:
+        per_column = [(columns, 2, TABLES), (columns, classes, 2)]
+        return [(SHARED,), (SHARED, SHARED), *per_column, (classes, 2, 2)]
+
     def with_class(self) -> Self:
         classes = len(self.biases) + 1
         return self._replace(
@@ -117,11 +122,9 @@ def _gather_pulls(sheet: Any, errors: Array, classes: int) -> Any:
 
 
 @inlined
-def follow_loss(
-    weights: Weights, sheet: Any, label: int, weight: float, errors: Array, classes: int
-) -> None:
+def follow_loss(weights: Weights, sheet: Any, label: int, weight: float, classes: int) -> None:
     """One step down the log-loss of the record on the sheet."""
-    speaking = sheet.used[1]
+    speaking, errors = sheet.used[1], sheet.errors
     prior = shift = 0.0
     for other in range(classes):
         error = (sheet.proba[other] - (other == label)) * weight

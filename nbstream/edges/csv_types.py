@@ -73,3 +73,25 @@ def typed(strings: Any, spelled: bool) -> Any:
     is_number = pc.match_substring_regex(strings, _NUMBER, ignore_case=True)
     numbers = pc.if_else(is_number, strings, None).cast(pa.float64())
     return pa.UnionArray.from_sparse(is_number.cast(pa.int8()), [strings, numbers])
+
+
+def _as_union(cells: Any) -> Any:
+    if pa.types.is_union(cells.type):
+        return cells
+    parts = [pa.nulls(len(cells), pa.large_string()), pa.nulls(len(cells), pa.float64())]
+    parts[is_number := cells.type == pa.float64()] = cells
+    return pa.UnionArray.from_sparse(pa.array(np.full(len(cells), is_number, np.int8)), parts)
+
+
+def stacked(tables: list[Any]) -> Any:
+    """One table from the blocks of a file, in which a column's type may differ."""
+    columns = []
+    for name in tables[0].column_names:
+        chunks = [chunk for table in tables for chunk in table[name].chunks]
+        agree = len({chunk.type for chunk in chunks}) < 2
+        columns.append(
+            pa.chunked_array(
+                chunks if agree else list(map(_as_union, chunks)), None if chunks else pa.null()
+            )
+        )
+    return pa.table(columns, tables[0].column_names)

@@ -1,41 +1,69 @@
-"""Test-then-train error and log-loss, in constant memory."""
+"""The figures that summaries show."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
 from nbstream.arrays import Array
+from nbstream.counting.scorecard import Scorecard, note_rows
+from nbstream.models.engine import Answers
 
-_LEAST_PROBABILITY = 1e-6
+
+def _ratio(part: Any, whole: Any) -> float | None:
+    return float(part / whole) if whole else None
 
 
-@dataclass
-class Scorecard:
-    """The first record of a class is not scored: no model could have named it."""
+def _auc(others: Array, own: Array) -> float | None:
+    return _ratio(own @ (others.cumsum() - others / 2), float(own.sum()) * others.sum())
 
-    taught: int = 0  # How many classes the model already knows.
-    records: int = 0
-    labelled: int = 0
-    scored: int = 0
-    mistakes: int = 0
-    total_loss: float = 0.0
 
-    def update(self, proba: Array, truth: Array) -> None:
-        """`truth` holds each row's column of `proba`, or -1 if it has no label."""
+def _mean(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return _ratio(sum(known), len(known))
+
+
+def figures(card: Scorecard, classes: Sequence[Hashable]) -> dict[str, Any]:
+    """A figure is None if it has nothing to go on. AUC is each class against the rest, averaged."""
+    card = card.with_classes(len(classes))
+    scored, right = int(card.totals["scored"][0]), card.confusion.diagonal()
+    per_class: list[dict[str, Any]] = [
+        {
+            "label": label,
+            "rows": int(card.confusion[place].sum()),
+            "precision": _ratio(right[place], card.confusion[:, place].sum()),
+            "recall": _ratio(right[place], card.confusion[place].sum()),
+            "auc": _auc(*card.odds[place]),
+        }
+        for place, label in enumerate(classes)
+    ]
+    return {
+        "scored": scored,
+        "error": _ratio(scored - right.sum(), scored),
+        "log_loss": _ratio(card.totals["loss"][0], scored),
+        "balanced_accuracy": _mean([own["recall"] for own in per_class]),
+        "auc": _mean([own["auc"] for own in per_class]),
+        "per_class": per_class,
+    }
+
+
+class Scorer:
+    """Scores a run. A row of a class not yet taught is left out: no model could have named it."""
+
+    def __init__(self, known: int = 0) -> None:
+        self.card = Scorecard.empty(keeps_auc=True)
+        self.records = self.labelled = 0
+        self._known = known
+
+    def update(self, answers: Answers, truth: Array, taught: Array | None = None) -> None:
+        """`truth` is each row's class, or -1. `taught` is what was learnt after it, if not that."""
+        taught = truth if taught is None else taught
+        self.card = self.card.with_classes(len(answers.classes))
+        known: Any = self._known
+        if known < len(answers.classes):
+            known = np.maximum.accumulate(np.concatenate([[known], taught + 1]))
+            self._known, known = int(known[-1]), known[:-1]
+        scored = np.where(truth < known, truth, -1)
+        note_rows(self.card, answers.proba, answers.choices, scored, taught, self.records)
         self.records += len(truth)
-        self.labelled += int((truth >= 0).sum())
-        known = np.maximum.accumulate(np.concatenate([[self.taught], truth + 1]))
-        self.taught = int(known[-1])
-        rows = np.flatnonzero((truth >= 0) & (truth < known[:-1]))
-        if len(rows):
-            self.scored += len(rows)
-            self.mistakes += int((proba.argmax(1)[rows] != truth[rows]).sum())
-            self.total_loss -= np.log(proba[rows, truth[rows]].clip(_LEAST_PROBABILITY)).sum()
-
-    @property
-    def error(self) -> float | None:
-        return self.mistakes / self.scored if self.scored else None
-
-    @property
-    def log_loss(self) -> float | None:
-        return float(self.total_loss) / self.scored if self.scored else None
+        self.labelled += int(np.count_nonzero(truth >= 0))

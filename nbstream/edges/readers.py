@@ -78,6 +78,7 @@ class Source:
                 f"--format must be csv, tsv, jsonl or parquet, with .gz if gzipped, not {named!r}"
             )
         self.kind = _FORMATS.get(suffix, "csv")
+        self.is_untyped = self.kind in ("csv", "tsv")
         self.delimiter = "\t" if self.delimiter in ("\\t", "tab") else self.delimiter
         if self.delimiter and len(self.delimiter.encode()) != 1:
             raise InputError(f"--delimiter must be one ASCII character, not {self.delimiter!r}")

@@ -38,6 +38,11 @@ class Labels:
         self._exact = {label: place for place, label in enumerate(self.classes)}
         self._alike = {_spelling(label): place for label, place in self._exact.items()}
 
+    @staticmethod
+    def spellings(text: str) -> list[Hashable]:
+        """What a label typed on the command line may be in a model."""
+        return [text, _spelling(text)]
+
     def _place(self, label: Any) -> int:
         if is_missing(label) or _spelling(label) in ("", "NaN", "nan"):
             return -1

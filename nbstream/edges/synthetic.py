@@ -25,14 +25,20 @@ class Regime(NamedTuple):
     signal: set[str]
 
 
-def regime(rng: np.random.Generator, rows: int, features: int) -> Regime:
-    """Rows whose signal sits in 50 columns drawn at random; another call moves it."""
+def draw(rng: np.random.Generator, rows: int, features: int) -> tuple[Array, Array, Array]:
+    """Levels 0 to 2 by row and column, the labels, and the 50 columns that carry signal."""
     y = rng.integers(2, size=rows)
     levels = rng.integers(3, size=(features, rows), dtype=np.int8)
     carriers = rng.choice(features, len(_TENTHS), replace=False)
     for column, tenths in zip(carriers, _TENTHS, strict=True):
         urns = np.array([np.repeat(range(3), share) for share in tenths])
         levels[column] = urns[y, rng.integers(10, size=rows)]
+    return levels.T, y, carriers
+
+
+def regime(rng: np.random.Generator, rows: int, features: int) -> Regime:
+    """The same as a table of letters. Another call moves the signal."""
+    levels, y, carriers = draw(rng, rows, features)
     letters = pa.array(["a", "b", "c"])
-    X = pa.table({f"x{j}": letters.take(codes) for j, codes in enumerate(levels)})
+    X = pa.table({f"x{j}": letters.take(codes) for j, codes in enumerate(levels.T)})
     return Regime(X, y, {f"x{j}" for j in carriers})

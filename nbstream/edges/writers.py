@@ -10,6 +10,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from nbstream.arrays import Array, resized
+from nbstream.models.engine import Answers
 
 _FORMULA = re.compile(r"(?![+-]?\d+\.?\d*\Z)\s*[=+\-@]|[\t\r]")
 
@@ -30,10 +31,9 @@ class PredictionWriter:
         self._file = file
         csv.write_csv(self._schema.empty_table(), file)
 
-    def write(self, proba: Array) -> None:
+    def write(self, proba: Array, choices: Array) -> None:
         proba = resized(proba, len(self._labels), axis=1)
-        best = proba.argmax(1) if proba.size else np.zeros(len(proba), np.int64)
-        predictions = self._labels.take(pa.array(best, mask=~proba.any(1)))
+        predictions = self._labels.take(pa.array(choices, mask=choices < 0))
         table = pa.table([predictions, *np.ascontiguousarray(proba.T)], schema=self._schema)
         csv.write_csv(table, self._file, csv.WriteOptions(include_header=False))
 
@@ -45,12 +45,13 @@ class Spool:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `drain`)
         self._blocks = 0
 
-    def write(self, proba: Array) -> None:
-        np.save(self._file, proba)
+    def write(self, answers: Answers) -> None:
+        np.save(self._file, answers.proba)
+        np.save(self._file, answers.choices)
         self._blocks += 1
 
     def drain(self, writer: PredictionWriter) -> None:
         with self._file:
             self._file.seek(0)
             for _ in range(self._blocks):
-                writer.write(np.load(self._file))
+                writer.write(np.load(self._file), np.load(self._file))

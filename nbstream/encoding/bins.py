@@ -12,7 +12,7 @@ from nbstream.arrays import Array, record
 from nbstream.jit import called, inlined, signed
 
 BINS = 16
-LARGEST = 1e150  # Numbers are clipped to this, so that their squares stay finite.
+LARGEST = 1e100  # Numbers are clipped to this, so that their squares stay finite.
 NONE = -1
 
 # A bin holds the numbers up to `edge`. `mass` fades; the rest dates from its last split.

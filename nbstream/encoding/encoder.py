@@ -1,14 +1,17 @@
 """Cells to ids: what kind each column is, and which vocabulary entries a record holds."""
 
 import math
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nbstream.arrays import Array, record, with_room
+from nbstream.arrays import Array, record, resized, with_room
 from nbstream.encoding import bins as binning
+from nbstream.encoding.cells import Marks
 from nbstream.encoding.hashing import column_key, hash_bytes, mix
 from nbstream.encoding.tokens import TOKEN_BYTES, is_phrase, next_token, spell_shape
+from nbstream.encoding.values import pack_name
 from nbstream.encoding.vocabulary import (
     ABSENT,
     BIN,
@@ -25,7 +28,7 @@ from nbstream.encoding.vocabulary import (
 from nbstream.jit import called, inlined, kernel, signed
 
 # Why a record could not be encoded yet. Encoding it again after growing is harmless.
-NO_ROOM, TOO_WIDE = -1, -2
+NO_ROOM, TOO_WIDE = -2, -3
 
 # An unmarked column turns into text once new phrases lead repeated values by this many.
 _PHRASES_FOR_TEXT = 24
@@ -34,25 +37,32 @@ _COLUMN = record(
     mean="f8", variance="f8", numbers="i8", entry="u4", bins="i4", phrases="i4", marked="?"
 )
 # One entry that the current record holds. `source` is its cell, and `place` its bin.
+# A token's `number` is how often it came.
 ITEM = record(number="f8", entry="u4", column="u4", source="u4", place="i2", kind="u1", active="?")
 
 
 class Columns(NamedTuple):
     used: Array
+    cap: Array
     table: Array
     bins: Array
 
     @classmethod
     def empty(cls) -> Self:
         bins = np.zeros((0, binning.BINS), binning.BIN)
-        return cls(np.zeros(1, np.int64), np.zeros(0, _COLUMN), bins)
+        return cls(np.zeros(1, np.int64), np.zeros(1, np.int64), np.zeros(0, _COLUMN), bins)
 
     def live(self) -> Array:
         return self.table[: self.used[0]]
 
     def subset(self, keep: Array | slice) -> Self:
         table = self.table[keep]
-        return type(self)(np.array([len(table)], np.int64), table, self.bins[keep])
+        return type(self)(np.array([len(table)], np.int64), self.cap, table, self.bins[keep])
+
+    def extended(self, more: int) -> Self:
+        length = self.used[0] + more
+        arrays = resized(self.table, length), resized(self.bins, length)
+        return type(self)(self.used + more, self.cap, *arrays)
 
     def with_room(self) -> Self:
         length = self.used[0] + 1
@@ -64,7 +74,7 @@ class Encoder(NamedTuple):
     columns: Columns
     index: Index  # type: ignore[assignment]
     token: Array
-    # A token counts once in a record: `visits[id]` is the last pass to have met it.
+    # A token is one item however often it comes: `visits[id] - passes[0]` is that item's place.
     visits: Array
     passes: Array
     # Of the last record: the same whatever its keys' order and wherever the bins have moved.
@@ -77,8 +87,34 @@ class Encoder(NamedTuple):
         counters = np.zeros(1, np.int64), np.zeros(1, np.uint64)
         return cls(vocabulary, columns, Index.of(vocabulary), token, visits, *counters)
 
-    def with_room(self, more: int, cap: int) -> Self:
-        vocabulary, columns = self.vocabulary.with_room(more, cap), self.columns.with_room()
+    @classmethod
+    def fresh(cls, marks: Marks, max_values: int) -> Self:
+        encoder = cls.of(Vocabulary.empty(), Columns.empty())
+        encoder.vocabulary.used["cap"] = max_values
+        # Few enough that the columns and all their bins leave room for other values.
+        encoder.columns.cap[0] = max_values // (binning.BINS + 4) + len(marks.spelled())
+        for names, is_text in (marks.text, True), (marks.categorical, False):
+            for name in sorted(set(map(pack_name, names))):
+                encoder = encoder.with_room(0)
+                _mark_column(encoder, np.frombuffer(name, np.uint8), is_text, np.zeros(0))
+        return encoder
+
+    def with_fixed_bins(self, edges: Mapping[Hashable, Array]) -> Self:
+        """Add columns whose numbers are cut at these inner edges."""
+        encoder = self
+        for name, inner in edges.items():
+            encoder = encoder.with_room(binning.BINS)
+            packed = np.frombuffer(pack_name(name), np.uint8)
+            _mark_column(encoder, packed, False, np.append(inner, math.inf))
+        return encoder
+
+    def trimmed(self) -> tuple[Vocabulary, Columns]:
+        """Views without the spare room."""
+        return self.vocabulary.trimmed(), self.columns.subset(slice(self.columns.used[0]))
+
+    def with_room(self, width: int) -> Self:
+        """With space for a column and this many values."""
+        vocabulary, columns = self.vocabulary.with_room(width + 1), self.columns.with_room()
         if vocabulary.entries is self.vocabulary.entries:
             return self._replace(vocabulary=vocabulary, columns=columns)
         return self.of(vocabulary, columns)
@@ -107,13 +143,24 @@ def _add_column(
 
 
 @kernel
-def mark_column(encoder: Encoder, name: Array, is_text: bool) -> None:
+def _mark_column(encoder: Encoder, name: Array, is_text: bool, edges: Array) -> None:
     """Add a column that the user has named. There must be room for it."""
     key = column_key(name, 0, len(name))
     entry = _add_column(encoder.vocabulary, encoder.index, encoder.columns, key, name)
-    encoder.columns.table[encoder.columns.used[0] - 1]["marked"] = True
+    row = encoder.columns.used[0] - 1
+    column, bins = encoder.columns.table[row], encoder.columns.bins[row]
+    column["marked"] = True
+    for place in range(len(edges)):
+        bins[place]["entry"], bins[place]["edge"] = add_bin(encoder, column), edges[place]
+        column["bins"] += 1
     if is_text:
         encoder.vocabulary.entries[entry]["standing"] = TEXT
+
+
+@inlined
+def is_crowded(encoder: Encoder) -> bool:
+    used, columns = encoder.vocabulary.used[0], encoder.columns
+    return used["entries"] > used["cap"] or columns.used[0] > columns.cap[0]
 
 
 @inlined
@@ -125,15 +172,22 @@ def add_bin(encoder: Encoder, column: np.void) -> int:
 
 @called
 def _encode_text(
-    encoder: Encoder, data: Array, cell: np.void, owner: int, items: Array, count: int, learn: bool
+    encoder: Encoder,
+    data: Array,
+    cell: np.void,
+    owner: int,
+    items: Array,
+    count: int,
+    learn: bool,
+    shapes: bool,
 ) -> int:
     vocabulary, token = encoder.vocabulary, encoder.token
     seed = mix(cell["column"], binning.BINS)  # Apart from the column's categories and bins.
-    encoder.passes[0] += 1
+    encoder.passes[0] += 1 << 26  # More than any record has items.
     this_pass = encoder.passes[0]
     at, end, digits = cell["start"], cell["start"] + cell["size"], 0
     while True:
-        if digits:
+        if digits and shapes:
             size, digits = spell_shape(token, digits), 0
         else:
             at, size, digits = next_token(data, at, end, token)
@@ -148,13 +202,15 @@ def _encode_text(
             if found == ABSENT:
                 return NO_ROOM
         entry = np.uint32(found)
-        if encoder.visits[entry] != this_pass:
-            encoder.visits[entry] = this_pass
+        if encoder.visits[entry] >= this_pass:
+            items[np.uint64(encoder.visits[entry] - this_pass)]["number"] += 1
+        else:
+            encoder.visits[entry] = this_pass + count
             encoder.fingerprint[0] += key
             if count == len(items):
                 return TOO_WIDE
             item = items[np.uint64(count)]
-            item["entry"], item["kind"] = entry, TOKEN
+            item["entry"], item["kind"], item["number"] = entry, TOKEN, 1.0
             item["column"] = vocabulary.entries[entry]["column"]
             item["active"] = vocabulary.entries[entry]["standing"] != DROPPED
             count += 1
@@ -176,10 +232,13 @@ def _encode_number(encoder: Encoder, row: Any, number: float, item: np.void, lea
 
 
 @inlined
-def encode(encoder: Encoder, data: Array, cells: Array, items: Array, learn: bool) -> int:
+def encode(
+    encoder: Encoder, data: Array, cells: Array, items: Array, learn: bool, shapes: bool
+) -> int:
     """Fill `items` with a record's entries, column by column; returns how many, or why not.
 
-    Only `learn` adds entries. Otherwise a value never seen is left out.
+    Only `learn` adds entries. Otherwise a value never seen is left out. With `shapes`, a token
+    with digits is followed by one that stands for their number.
     """
     vocabulary, index, entries = encoder.vocabulary, encoder.index, encoder.vocabulary.entries
     count, fingerprint = 0, np.uint64(0)
@@ -205,7 +264,7 @@ def encode(encoder: Encoder, data: Array, cells: Array, items: Array, learn: boo
                     return NO_ROOM
         row, standing = entries[np.uint64(owner)]["column"], entries[np.uint64(owner)]["standing"]
         if standing == TEXT:
-            count = _encode_text(encoder, data, cell, owner, items, count, learn)
+            count = _encode_text(encoder, data, cell, owner, items, count, learn, shapes)
             if count < 0:
                 return count
             continue

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from nbstream.arrays import Array, record
 from nbstream.encoding.cells import CELL, CELLS_PER_CHUNK, Chunk
 from nbstream.encoding.hashing import column_key, hash_bytes
-from nbstream.encoding.values import pack_name, plain
+from nbstream.encoding.values import pack_name, plain, unpack_name
 from nbstream.errors import InputError
 from nbstream.jit import kernel
 
@@ -105,6 +105,13 @@ def _fill(
                 cell["size"] = 0
 
 
+def column_names(frame: Any) -> list[Hashable]:
+    names = frame.columns.tolist() if _is_pandas(frame) else frame.column_names
+    if len(set(names)) < len(names):
+        raise InputError(f"two columns are named {Counter(names).most_common(1)[0][0]!r}")
+    return names
+
+
 class FrameBatch:
     """A data frame as a `Batch`. Columns outside `wanted` are never touched."""
 
@@ -113,13 +120,10 @@ class FrameBatch:
     ) -> None:
         if not _is_pandas(frame) and not isinstance(frame, pa.Table):
             frame = pa.table(frame)
-        names = frame.columns.tolist() if _is_pandas(frame) else frame.column_names
-        if len(set(names)) < len(names):
-            raise InputError(f"two columns are named {Counter(names).most_common(1)[0][0]!r}")
         self._rows = len(frame)
         self._columns: list[_Column] = []
         packed_names = []
-        for j, name in enumerate(names):
+        for j, name in enumerate(column_names(frame)):
             if wanted is not None and name not in wanted:
                 continue
             packed_names.append(pack_name(name))
@@ -132,6 +136,12 @@ class FrameBatch:
 
     def __len__(self) -> int:
         return self._rows
+
+    def numbers(self) -> Iterator[tuple[Hashable, Array]]:
+        """Each column that holds a number, with NaN where it holds none."""
+        for name, column in zip(self._names.to_pylist(), self._columns, strict=True):
+            if column.numbers is not None and column.numbers.null_count < self._rows:
+                yield unpack_name(name), column.numbers.to_numpy(zero_copy_only=False)
 
     def chunks(self) -> Iterator[Chunk]:
         # Blocks bound the copy that joins the columns' buffers.

@@ -22,7 +22,7 @@ ABSENT = -1
 ENTRY = record(
     key="u8", name_start="i8", feature="u4", column="u4", name_size="u2", kind="u1", standing="u1"
 )
-_USED = record(entries="i8", name_bytes="i8")
+_USED = record(entries="i8", name_bytes="i8", cap="i8")
 
 
 class Vocabulary(NamedTuple):
@@ -40,20 +40,24 @@ class Vocabulary(NamedTuple):
     def trimmed(self) -> Self:
         return self._replace(entries=self.live(), names=self.names[: self.used["name_bytes"][0]])
 
-    def with_room(self, more: int, cap: int) -> Self:
-        entries, name_bytes = self.used[0].item()
+    def with_room(self, more: int) -> Self:
+        entries, name_bytes, cap = self.used[0].item()
         return self._replace(
             entries=with_room(self.entries, entries + more, cap + 2 * more),
             names=with_room(self.names, name_bytes + MAX_NAME_BYTES),
         )
 
+    def holding(self, entries: Array, names: Array) -> Self:
+        used = np.array([(len(entries), len(names), self.used["cap"][0])], _USED)
+        return type(self)(used, entries, names)
+
     def subset(self, keep: Array) -> Self:
-        """The entries at these ids. Their `feature` and `column` still need renumbering."""
+        """Some of the entries. Their `feature` and `column` still need renumbering."""
         entries = self.entries[keep]
         sizes = entries["name_size"].astype(np.int64)
         names = self.names[spans(entries["name_start"], sizes)]
         entries["name_start"] = sizes.cumsum() - sizes
-        return type(self)(np.array([(len(entries), len(names))], _USED), entries, names)
+        return self.holding(entries, names)
 
     def feature_names(self, features: Array, column_entries: Array) -> list[Hashable]:
         """A column goes by its own name, and a token by `column:token`."""

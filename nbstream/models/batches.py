@@ -1,28 +1,33 @@
 """Batches in, and answers out in the caller's own kind of frame."""
 
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence, Set
 from typing import Any
 
 import numpy as np
 
-from nbstream.arrays import Array
 from nbstream.encoding.cells import Batch
 from nbstream.encoding.records import RecordBatch
 from nbstream.errors import InputError
+from nbstream.models.engine import Answers
 
 
 def read_batch(
-    X: Any, spelled: frozenset[Hashable], wanted: Container[Hashable] | None = None
+    X: Any, spelled: frozenset[Hashable], wanted: Callable[[], Set[Hashable]] | None = None
 ) -> Batch:
+    """A frame's columns are read only if they are among those that `wanted` gives."""
     if isinstance(X, list | tuple):
         return RecordBatch(X, spelled)
+    from nbstream.encoding.frames import FrameBatch
+    from nbstream.encoding.matrices import MatrixBatch, is_matrix
+
+    if is_matrix(X):
+        return MatrixBatch(X, spelled, wanted and wanted())
     if not hasattr(X, "__arrow_c_stream__") or not hasattr(X, "columns"):
         raise InputError(
-            f"X must be a pandas, polars or Arrow frame or a list of dicts, not {type(X).__name__}"
+            "X must be a pandas, polars or Arrow frame, a 2-D array or a list of dicts, "
+            f"not {type(X).__name__}"
         )
-    from nbstream.encoding.frames import FrameBatch
-
-    return FrameBatch(X, spelled, wanted)
+    return FrameBatch(X, spelled, wanted and wanted())
 
 
 def _library(X: Any) -> str:
@@ -31,12 +36,12 @@ def _library(X: Any) -> str:
 
 
 def _index(X: Any) -> Any:
-    return None if isinstance(X, list | tuple) else X.index
+    return X.index if hasattr(X, "iloc") else None
 
 
-def as_frame(proba: Array, classes: Sequence[Hashable], like: Any) -> Any:
+def as_frame(answers: Answers, like: Any) -> Any:
     """A column for each class. polars and Arrow only allow strings as column names."""
-    library = _library(like)
+    proba, classes, library = answers.proba, answers.classes, _library(like)
     if library == "pandas":
         import pandas as pd
 
@@ -58,10 +63,9 @@ def _label_dtype(classes: Sequence[Hashable]) -> Any:
     return None if len({type(label) for label in classes}) == 1 else object
 
 
-def as_labels(proba: Array, classes: Sequence[Hashable], like: Any) -> Any:
-    """The likeliest class of each row; None before any has been taught."""
-    places = proba.argmax(1) if classes else np.zeros(len(proba), np.int64)
-    labels, library = list(classes) or [None], _library(like)
+def as_labels(answers: Answers, like: Any) -> Any:
+    """The class decided on for each row; None before any has been taught."""
+    places, labels, library = answers.choices.clip(0), answers.classes or [None], _library(like)
     if library == "pandas":
         import pandas as pd
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nbstream.arrays import Array
-from nbstream.counting.scoring import scaled_shares
-from nbstream.counting.state import State
+from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.vocabulary import DROPPED
-from nbstream.selection.choice import best_first, window_scores
+from nbstream.selection.chi2 import Scores
+from nbstream.selection.choice import best_first
 
 
 class Ranking(NamedTuple):
@@ -20,10 +20,9 @@ class Ranking(NamedTuple):
     active: Array
 
 
-def rank(state: State) -> Ranking:
-    """Every known feature, best first. One that is not in the window has no degrees of freedom."""
-    entries, features = state.encoder.vocabulary.live(), state.encoder.features()
-    scores = window_scores(state)
+def rank(encoder: Encoder, scores: Scores) -> Ranking:
+    """Every known feature, best first. One with no score has no degrees of freedom."""
+    entries, features = encoder.vocabulary.live(), encoder.features()
     places = features.searchsorted(scores.features)
     columns = [np.zeros(len(features), part.dtype) for part in (scores.chi2, scores.df, scores.z)]
     for column, part in zip(columns, (scores.chi2, scores.df, scores.z), strict=True):
@@ -43,15 +42,16 @@ class Explanation(dict[Hashable, dict[Hashable, float]]):
     baseline: dict[Hashable, float]
 
 
-def explain(state: State, classes: list[Hashable]) -> Explanation:
-    """Account for the record last scored."""
-    sheet, explanation = state.scratch.sheet, Explanation()
-    explanation.baseline = dict(zip(classes, sheet.baseline.tolist(), strict=True))
-    if sheet.used[0]:
-        added = scaled_shares(sheet, state.weights)
-        added -= added.mean(1, keepdims=True)
+def explain(
+    encoder: Encoder, classes: list[Hashable], baseline: Array, entries: Array, added: Array
+) -> Explanation:
+    """`added` holds what each of the record's entries added to each class's score."""
+    explanation = Explanation()
+    explanation.baseline = dict(zip(classes, baseline.tolist(), strict=True))
+    if added.size:
+        added = added - added.mean(1, keepdims=True)
         order = np.argsort(-np.ptp(added, axis=1), kind="stable")
-        features = state.encoder.vocabulary.entries["feature"][sheet.witnesses["entry"][order]]
-        for name, row in zip(state.encoder.feature_names(features), added[order], strict=True):
-            explanation[name] = dict(zip(classes, row.tolist(), strict=True))
+        names = encoder.feature_names(encoder.vocabulary.entries["feature"][entries[order]])
+        for name, row in zip(names, added[order].tolist(), strict=True):
+            explanation[name] = dict(zip(classes, row, strict=True))
     return explanation

@@ -1,7 +1,6 @@
 """Checking labels and weights before any record is learnt."""
 
-import numbers
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,9 @@ from nbstream.arrays import Array
 from nbstream.counting.tables import LARGEST_WEIGHT
 from nbstream.encoding.values import is_missing, storable
 from nbstream.errors import InputError, RecordError
+from nbstream.models.options import amount
+
+Costs = dict[Hashable, float] | str | None
 
 
 class Targets(NamedTuple):
@@ -30,9 +32,15 @@ def check_label(y: object) -> Hashable:
 
 
 def check_weight(w: Any) -> float:
-    if not isinstance(w, float | numbers.Real) or w < 0 or not w <= LARGEST_WEIGHT:
-        raise InputError(f"the weight w must be from 0 to {LARGEST_WEIGHT:,.0f}, not {w!r}")
-    return float(w)
+    return amount(w, "the weight w", LARGEST_WEIGHT)
+
+
+def check_costs(costs: Any) -> Costs:
+    if costs is None or (isinstance(costs, str) and costs == "balanced"):
+        return costs
+    if not isinstance(costs, Mapping):
+        raise InputError(f'costs must be "balanced" or a dict from label to cost, not {costs!r}')
+    return {check_label(y): amount(cost, f"costs[{y!r}]") for y, cost in costs.items()}
 
 
 def _weights(w: Any, rows: int) -> Array:

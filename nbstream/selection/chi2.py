@@ -1,6 +1,5 @@
 """Pearson's χ² of each feature against the class."""
 
-import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -52,19 +51,23 @@ def _tally(
     return found[:levels], table[1:], totals, seen[1:, 0].copy(), seen[1:, 1].copy()
 
 
+def standardised(chi2: Array, df: Array) -> Array:
+    """Fisher's z, on which features with different numbers of levels compare."""
+    return np.where(df > 0, np.sqrt(2 * chi2) - np.sqrt(np.abs(2 * df - 1)), 0.0)
+
+
 @kernel
 def pearson(
-    table: Array, totals: Array, records: Array, owners: Array, features: int, rows: int
-) -> tuple[Array, Array, Array, Array]:
-    """χ², df, z and variety of each feature.
+    table: Array, totals: Array, records: Array, owners: Array, features: int, rows: float
+) -> tuple[Array, Array, Array]:
+    """χ², df and variety of each feature.
 
     Row i of `table` holds a level of feature `owners[i]`, by class, from `records[i]` records.
     Records that hold none of a feature's levels make one more level: its absence.
     """
     classes, whole = len(totals), totals.sum()
     present = np.zeros((features, classes))
-    chi2, z = np.zeros(features), np.zeros(features)
-    df, held = np.zeros(features, np.int64), np.zeros(features, np.int64)
+    chi2, held, df = np.zeros(features), np.zeros(features), np.zeros(features, np.int64)
     variety = np.full(features, rows)
     level = np.empty(classes)
     for at in range(len(table) + features):
@@ -78,7 +81,7 @@ def pearson(
             )
             present[feature, label] += level[label]
             size += level[label]
-        if count <= 0 or size <= 0:
+        if count <= 1e-12 * rows or size <= 0:
             continue
         held[feature] += count
         df[feature] += 1
@@ -90,11 +93,9 @@ def pearson(
     seen_classes = int(np.count_nonzero(totals))
     for feature in range(features):
         df[feature] = max(0, df[feature] - 1) * max(0, seen_classes - 1)
-        if df[feature]:
-            z[feature] = math.sqrt(2 * chi2[feature]) - math.sqrt(2 * df[feature] - 1)
-        else:
+        if not df[feature]:
             chi2[feature] = 0.0
-    return chi2, df, z, variety
+    return chi2, df, variety
 
 
 def score_rows(rows: Array, places: Array, entries: Array, owners: Array, classes: int) -> Scores:
@@ -103,15 +104,8 @@ def score_rows(rows: Array, places: Array, entries: Array, owners: Array, classe
     features, owner = np.unique(owners[found].astype(np.int64), return_inverse=True)
     last_seen = np.zeros(len(features), np.int64)
     np.maximum.at(last_seen, owner, ages)
-    scores = pearson(table, totals, records, owner, len(features), len(places))
-    return Scores(features, *scores, rows["time"][places[last_seen]])
-
-
-def discoveries(chi2: Array, df: Array, rate: float) -> int:
-    """How many features Benjamini and Hochberg's procedure accepts at a false discovery rate."""
-    from scipy.special import chdtrc
-
-    hopeful = chi2 > df  # The others have p above 0.3.
-    p = np.sort(chdtrc(df[hopeful], chi2[hopeful]))
-    passing = np.flatnonzero(p <= rate * np.arange(1, len(p) + 1) / len(chi2))
-    return int(passing[-1]) + 1 if len(passing) else 0
+    chi2, df, variety = pearson(
+        table, totals, records.astype(float), owner, len(features), float(len(places))
+    )
+    z = standardised(chi2, df)
+    return Scores(features, chi2, df, z, variety, rows["time"][places[last_seen]])

@@ -8,15 +8,15 @@ import numpy as np
 from nbstream.arrays import Array
 from nbstream.counting.state import State
 from nbstream.encoding.vocabulary import CHOSEN, DROPPED, TEXT, TOKEN, UNJUDGED
-from nbstream.selection.chi2 import Scores, discoveries, score_rows
+from nbstream.selection.chi2 import Scores, score_rows
+from nbstream.selection.cuts import change_points, thinned
+from nbstream.selection.fdr import discoveries, log_p_values
 from nbstream.selection.judge import Verdict
-from nbstream.selection.pelt import change_points
 
 # Below this many records outside its commonest level, χ² says little about a feature.
 # Such features stay active. The bar is higher for tokens, since rare words matter together.
 _ENOUGH_VARIETY, _ENOUGH_FOR_A_TOKEN = 8, 32
 _ENOUGH_HELD_OUT = 5
-_FALSE_DISCOVERY_RATE = 0.05
 _MOST_CUTS = 12
 # The standard errors by which a cut must beat the false-discovery line to replace it.
 _MARGIN_TO_KEEP_MORE, _MARGIN_TO_KEEP_LESS = 0.5, 2.5
@@ -46,10 +46,10 @@ def best_first(z: Array, keys: Array) -> Array:
     return np.lexsort((keys, -z))
 
 
-def _candidates(ranked: Scores, line: int) -> Array:
-    cuts = change_points(ranked.z)
-    if len(cuts) > _MOST_CUTS:
-        cuts = [cuts[at] for at in np.linspace(0, len(cuts) - 1, _MOST_CUTS).round().astype(int)]
+def _candidates(ranked: Scores, line: int, method: str) -> Array:
+    if method == "fdr":
+        return np.array([line])
+    cuts = thinned(change_points(ranked.z, method), _MOST_CUTS)
     return np.array(sorted({*cuts, line, len(ranked.z)}))
 
 
@@ -94,7 +94,7 @@ def _constant(state: State, scores: Scores) -> Array:
     return features[np.bincount(entries["feature"])[features] <= 2]
 
 
-def choose(state: State) -> Choice | None:
+def choose(state: State, method: str) -> Choice | None:
     """The new standing of each feature, or None if there is too little to go on."""
     entries = state.encoder.vocabulary.live()
     held_out = state.reservoir.current()
@@ -111,12 +111,13 @@ def choose(state: State) -> Choice | None:
     is_token = entries["kind"][scores.features] == TOKEN
     judged = scores.variety >= np.where(is_token, _ENOUGH_FOR_A_TOKEN, _ENOUGH_VARIETY)
     ranked = scores.take(usable & judged)
-    ranked = ranked.take(best_first(ranked.z, entries["key"][ranked.features]))
+    merit = -log_p_values(ranked.chi2, ranked.df) if method == "fdr" else ranked.z
+    ranked = ranked.take(best_first(merit, entries["key"][ranked.features]))
     rare = scores.features[usable & ~judged]
 
     # With nothing significant, the window is no reason to prefer any feature to another.
-    line = discoveries(ranked.chi2, ranked.df, _FALSE_DISCOVERY_RATE) or len(ranked.z)
-    sizes = _candidates(ranked, line)
+    line = discoveries(ranked.chi2, ranked.df) or len(ranked.z)
+    sizes = _candidates(ranked, line, method)
     tiers[ranked.features] = sizes.searchsorted(np.arange(len(ranked.z)), side="right")
     verdict = Verdict(state.reservoir, held_out, entries, tiers, len(sizes))
     cut = int(sizes[_winner(verdict, int(sizes.searchsorted(line)))])

@@ -104,7 +104,8 @@ class Verdict:
         self, reservoir: Sample, places: Array, vocabulary: Array, tiers: Array, candidates: int
     ) -> None:
         rows = reservoir.rows[places]
-        weights = rows["weight"] / rows["weight"].mean()
+        weights = reservoir.fair_weights(places)
+        weights /= weights.mean()
         baselines = np.log(reservoir.baselines[places].astype(float) + 1e-9)
         labels = rows["label"].copy()
         self._weights = weights / len(rows)

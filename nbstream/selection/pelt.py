@@ -8,14 +8,10 @@ from nbstream.arrays import Array
 from nbstream.jit import inlined, kernel
 
 _VARIANCE_FLOOR = 1e-11
-# Exact PELT grows faster than the curve. Past this length only some places may be cuts:
-# the first few hundred ranks, where a cut matters to the feature, and then a geometric grid.
-_LONGEST_EXACT = 1024
-_EXACT_HEAD, _GEOMETRIC_TAIL = 256, 512
 
 
 @inlined
-def _cost(length: float, squares: float) -> float:
+def segment_cost(length: float, squares: float) -> float:
     return length * math.log(max(squares / length, _VARIANCE_FLOOR))
 
 
@@ -35,7 +31,7 @@ def _search(places: Array, squares: Array, penalty: float, min_size: int) -> Arr
             length = places[end] - places[start]
             starts[kept], totals[kept] = start, -np.inf
             if length >= min_size:
-                totals[kept] = best[start] + _cost(length, squares[end] - squares[start])
+                totals[kept] = best[start] + segment_cost(length, squares[end] - squares[start])
                 if totals[kept] + penalty < best[end]:
                     best[end], previous[end] = totals[kept] + penalty, start
             kept += 1
@@ -52,30 +48,11 @@ def _search(places: Array, squares: Array, penalty: float, min_size: int) -> Arr
     return previous
 
 
-def change_points(
-    curve: Array, penalty: float | None = None, min_size: int = 2, exact: bool = False
-) -> list[int]:
-    """Where the variance about the whole curve's mean changes, as R's `cpt.var` finds it.
-
-    Each result is the number of points before a change. The penalty defaults to log(length).
-    A long curve is searched on a grid, unless `exact`.
-
-    >>> change_points(np.array([9.0, 8.0, 9.0, 1.1, 1.0, 1.0, 0.9, 1.0, 1.1, 1.0, 0.9, 1.0]))
-    [3]
-    """
-    length = len(curve)
-    if length < 2 * min_size or curve.min() == curve.max():
-        return []
-    if exact or length <= _LONGEST_EXACT:
-        places = np.arange(length + 1)
-    else:
-        tail = np.geomspace(_EXACT_HEAD, length, _GEOMETRIC_TAIL).round().astype(np.int64)
-        places = np.union1d(np.arange(_EXACT_HEAD), tail)
-    squares = np.concatenate([[0.0], np.square(curve - curve.mean()).cumsum()])[places]
-    penalty = math.log(length) if penalty is None else float(penalty)
+def pelt(places: Array, squares: Array, penalty: float, min_size: int) -> list[int]:
+    """The best cuts among `places`, as indices into it. `squares` are their prefix sums."""
     previous = _search(places, squares, penalty, min_size)
     cuts, at = [], previous[-1]
     while at:
-        cuts.append(int(places[at]))
+        cuts.append(at)
         at = previous[at]
     return cuts[::-1]

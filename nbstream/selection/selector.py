@@ -38,7 +38,8 @@ class Swap(NamedTuple):
 class Selector:
     """Keeps one model's subset up to date. All its timing counts records, never seconds."""
 
-    def __init__(self, swaps: Iterable[Swap] = ()) -> None:
+    def __init__(self, method: str | None, swaps: Iterable[Swap]) -> None:
+        self.method = method
         self.swaps = deque(swaps, _SWAPS_KEPT)
         self._chosen: Array | None = None
 
@@ -52,11 +53,11 @@ class Selector:
             respond(state, length)
             if clock["next_check"] != NEVER:
                 clock["next_check"] = clock["next_selection"] = clock["now"]
-        if clock["now"] < clock["next_check"]:
+        if clock["now"] < clock["next_check"] or self.method is None:
             return False
         swap = None
         if clock["now"] >= clock["next_selection"] or self._one_fell_silent(state):
-            swap = _swap(state)
+            swap = _swap(state, self.method)
             self._chosen = None
             clock["next_selection"] = clock["now"] + _wait(state)
         schedule_check(state)
@@ -85,9 +86,9 @@ def schedule_check(state: State) -> None:
     clock["holdout"] = _EAGER_HOLDOUT if state.age() < half else _STEADY_HOLDOUT
 
 
-def _swap(state: State) -> Swap | None:
+def _swap(state: State, method: str) -> Swap | None:
     """Choose a subset and make it the active one. Returns None if nothing changed."""
-    choice = choose(state)
+    choice = choose(state, method)
     if choice is None:
         return None
     reason = "drift" if state.clock["drifted"][0] else "schedule"

@@ -1,0 +1,53 @@
+"""A file's rows, split into features and labels."""
+
+from collections.abc import Generator, Hashable, Iterable
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from nbstream.arrays import Array
+from nbstream.cli import terminal
+from nbstream.cli.checks import locating_errors, require_columns
+from nbstream.edges.readers import Block, Source
+from nbstream.edges.spelling import Labels
+from nbstream.errors import InputError
+
+
+class Roles(NamedTuple):
+    """What the user said about the file's columns."""
+
+    label: str
+    marked: list[str]
+    ignore: list[str]
+
+
+class Labelled(NamedTuple):
+    block: Block
+    X: Any
+    truth: Array  # Each row's place in the labels' classes, or -1.
+
+
+def read_labelled(
+    source: Source, roles: Roles, labels: Labels, spelled: Iterable[Hashable]
+) -> Generator[Labelled, None, None]:
+    if roles.label in roles.marked:
+        raise InputError(f"{roles.label!r} is the label, so it cannot also be a feature")
+    source.spelled = frozenset([roles.label, *spelled])
+    named, records = [roles.label, *roles.marked, *roles.ignore], 0
+    seen: dict[str, None] = {}
+    with terminal.progress_bar() as show, closing(source.blocks()) as blocks:
+        for block in blocks:
+            if not all(name in seen for name in named):
+                columns = block.columns()
+                seen |= dict.fromkeys(columns[:1000] + [name for name in named if name in columns])
+                if source.kind != "jsonl":  # There, a key may yet appear.
+                    require_columns(source, named, columns)
+            if block.numbers:
+                with locating_errors(source, block):
+                    truth = labels.read(block.column(roles.label))
+                yield Labelled(block, block.without({roles.label, *roles.ignore}), truth)
+                records += len(truth)
+                show(records, source.progress)
+    if not source.stop.is_set():
+        require_columns(source, named, seen)
+        if not records:
+            raise InputError(f"{source.name} has no records")

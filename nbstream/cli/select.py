@@ -1,0 +1,75 @@
+"""`nbstream select`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nbstream.cli import terminal
+from nbstream.cli.checks import require_writable
+from nbstream.cli.labelled import Roles, read_labelled
+from nbstream.cli.summary import show_ranking
+from nbstream.edges.csv_types import stacked
+from nbstream.edges.readers import Source
+from nbstream.edges.spelling import Labels
+from nbstream.models.fixed_table import Selection, select_features
+
+
+def _read_whole(source: Source, roles: Roles) -> tuple[Any, Any]:
+    """The rows that have a label."""
+    labels = Labels([], source.is_untyped)
+    parts = list(read_labelled(source, roles, labels, roles.marked))
+    truth = np.concatenate([part.truth for part in parts])
+    y = labels.column(truth[truth >= 0])
+    if isinstance(parts[0].X, pa.Table):
+        return stacked([part.X.filter(part.truth >= 0) for part in parts]), y
+    return [
+        x for part in parts for x, place in zip(part.X, part.truth, strict=True) if place >= 0
+    ], y
+
+
+def _show(result: Selection, top: int) -> None:
+    terminal.show_table(
+        [
+            ("Records", f"{result.model.records:,}"),
+            ("Selected", f"{len(result.selected):,} of {len(result.ranking):,} features"),
+            ("Best", terminal.listed(result.selected)),
+        ]
+    )
+    print()
+    terminal.show_table(
+        (
+            (f"{size:,}", f"{error:.2%}", f"{loss:.4f}", "chosen" * (size == len(result.selected)))
+            for size, error, loss in result.candidates.itertuples(index=False)
+        ),
+        ["Features", "Held-out error", "Log-loss", ""],
+    )
+    show_ranking(result.ranking, top)
+
+
+def select_file(
+    source: Source,
+    roles: Roles,
+    options: dict[str, Any],
+    model_path: Path | None,
+    top: int,
+    as_json: bool,
+) -> None:
+    require_writable([model_path], [source.path])
+    terminal.announce_compiling()
+    result = select_features(*_read_whole(source, roles), **options)
+    if model_path:
+        result.model.save(model_path)
+    if not as_json:
+        _show(result, top)
+        return
+    summary = {
+        "records": result.model.records,
+        "selected": result.selected,
+        "change_points": result.change_points,
+        "candidates": result.candidates.to_dict("records"),
+        "ranking": result.ranking.head(top).to_dict("records"),
+    }
+    print(json.dumps(summary, default=str))

@@ -1,0 +1,110 @@
+"""A test-then-train record of how well a model did, in constant memory."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from nbstream.arrays import Array, record, resized
+from nbstream.jit import called, inlined, kernel, signed
+
+_LEAST_PROBABILITY = 1e-6
+PERIODS, CONFIDENCE_BINS = 128, 10
+# AUC comes from a histogram of each class's odds: 64 steps an octave, from 2^-48 to 2^48.
+_ODDS_SHIFT, _ODDS_STEPS, _LOWEST_ODDS = 17, 96 * 64, (127 - 48) * 64
+
+# `last` and `majority` are what the two baselines would answer. A period is 2^`pace` rows.
+_TOTALS = record(scored="i8", loss="f8", last="i8", majority="i8", pace="i8")
+# The mistakes of the model and of the baselines, in the period that ends at row `end`.
+_PERIOD = record(end="i8", scored="i8", model="i8", majority="i8", repeat="i8")
+_CONFIDENCE = record(rows="i8", confidence="f8", right="i8")
+
+
+class Scorecard(NamedTuple):
+    totals: Array
+    seen: Array  # class
+    confusion: Array  # true class × class decided on
+    timeline: Array
+    calibration: Array
+    odds: Array  # class × (other classes' rows, its own) × step; no steps if AUC is not kept
+
+    @classmethod
+    def empty(cls, keeps_auc: bool = False) -> Self:
+        return cls(
+            np.zeros(1, _TOTALS),
+            np.zeros(0, np.int64),
+            np.zeros((0, 0), np.int64),
+            np.zeros(PERIODS, _PERIOD),
+            np.zeros(CONFIDENCE_BINS, _CONFIDENCE),
+            np.zeros((0, 2, _ODDS_STEPS * keeps_auc), np.int64),
+        )
+
+    def with_classes(self, classes: int) -> Self:
+        if classes <= len(self.seen):
+            return self
+        return self._replace(
+            seen=resized(self.seen, classes),
+            confusion=resized(resized(self.confusion, classes), classes, axis=1),
+            odds=resized(self.odds, classes),
+        )
+
+
+@called
+def _halve_timeline(timeline: Array) -> None:
+    for at in range(PERIODS):
+        kept, source = timeline[at // 2], timeline[at]
+        scored, model = source["scored"], source["model"]
+        majority, repeat = source["majority"], source["repeat"]
+        source["scored"] = source["model"] = source["majority"] = source["repeat"] = 0
+        kept["end"] = source["end"]
+        kept["scored"] += scored
+        kept["model"] += model
+        kept["majority"] += majority
+        kept["repeat"] += repeat
+
+
+@inlined
+def note(card: Scorecard, proba: Array, choice: int, label: int, row: int) -> None:
+    """Score one prediction against its label."""
+    totals = card.totals[0]
+    if totals["scored"] >> totals["pace"] == PERIODS:
+        _halve_timeline(card.timeline)
+        totals["pace"] += 1
+    period = card.timeline[totals["scored"] >> totals["pace"]]
+    period["end"] = row + 1
+    period["scored"] += 1
+    period["model"] += choice != label
+    period["majority"] += totals["majority"] != label
+    period["repeat"] += totals["last"] != label
+    totals["scored"] += 1
+    totals["loss"] -= math.log(max(proba[label], _LEAST_PROBABILITY))
+    card.confusion[label, choice] += 1
+    band = card.calibration[min(int(proba[choice] * CONFIDENCE_BINS), CONFIDENCE_BINS - 1)]
+    band["rows"] += 1
+    band["confidence"] += proba[choice]
+    band["right"] += choice == label
+    for other in range(len(proba) if card.odds.shape[2] else 0):
+        odds = np.float32(proba[other] / max(1 - proba[other], 1e-30))
+        step = (signed(odds.view(np.int32)) >> _ODDS_SHIFT) - _LOWEST_ODDS
+        card.odds[other, signed(other == label), min(max(step, 0), _ODDS_STEPS - 1)] += 1
+
+
+@inlined
+def teach_baselines(card: Scorecard, label: int) -> None:
+    totals = card.totals[0]
+    card.seen[label] += 1
+    totals["last"] = label
+    if card.seen[label] > card.seen[totals["majority"]]:
+        totals["majority"] = label
+
+
+@kernel
+def note_rows(
+    card: Scorecard, proba: Array, choices: Array, truth: Array, taught: Array, first: int
+) -> None:
+    """A label of -1 in `truth` is not scored. After row i, the baselines learn `taught[i]`."""
+    for row in range(len(truth)):
+        if truth[row] >= 0:
+            note(card, proba[row], choices[row], truth[row], first + row)
+        if taught[row] >= 0:
+            teach_baselines(card, taught[row])

@@ -1,0 +1,1 @@
+"""Naive Bayes as the textbook has it: one count table, no learnt weights, no forgetting."""

@@ -1,0 +1,122 @@
+"""`select_features`, for a table that is all there."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nbstream.arrays import Array
+from nbstream.encoding.cells import Marks
+from nbstream.encoding.table import Block, Table
+from nbstream.errors import InputError
+from nbstream.models import options
+from nbstream.models.labels import check_targets
+from nbstream.models.naive_bayes import NaiveBayes
+from nbstream.selection import cuts, fdr
+from nbstream.selection.chi2 import standardised
+from nbstream.selection.procedures import Outcome, choose_subset
+from nbstream.selection.shrinkage import believable_shares
+
+METHODS = "cv", "paper", *cuts.METHODS
+# Beyond the subset, the model hears at most this many features, and none trusted less than this.
+_MOST_EXTRAS, _LEAST_TRUST = 2000, 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """What `select_features` found."""
+
+    method: str
+    selected: list[Hashable]  # Best first.
+    # Every feature, best first: chi2, df, z, the score that it was sorted by, whether it is
+    # active (selected), and the share of its evidence that `model` trusts.
+    ranking: pd.DataFrame = field(repr=False)
+    change_points: list[int]
+    # Each candidate's size, and its error and log_loss on held-out rows.
+    candidates: pd.DataFrame = field(repr=False)
+    model: NaiveBayes = field(repr=False)
+
+
+def _trust(outcome: Outcome, method: str) -> Array:
+    """For each feature, best first."""
+    is_kept = np.arange(len(outcome.order)) < outcome.kept
+    if method in ("paper", "fdr"):
+        return is_kept.astype(float)
+    shares = believable_shares(outcome.chi2, outcome.df)[outcome.order]
+    shares[outcome.kept + _MOST_EXTRAS :] = 0
+    return np.where(is_kept | (shares >= _LEAST_TRUST), shares, 0.0)
+
+
+def _fit(table: Table, y: Any, marks: Marks, blocks: list[Block], trust: Array) -> NaiveBayes:
+    shares, edges, columns, start = {}, {}, set(), 0
+    for block in blocks:
+        own = trust[start : (start := start + len(block.names))]
+        for j in np.flatnonzero(own).tolist():
+            shares[block.names[j]] = own[j]
+            columns.add(block.columns[j])
+            if (cut_at := block.edges(j)) is not None:
+                edges[block.columns[j]] = cut_at
+    text, categorical = ([name for name in names if name in columns] or None for names in marks)
+    room = max(500_000, 2 * sum(len(block.owners) for block in blocks), 25 * len(columns))
+    model = NaiveBayes(text=text, categorical=categorical, max_values=room)
+    model._tune(edges, columns, table.X, y, shares)
+    return model
+
+
+def select_features(
+    X: Any,
+    y: Any,
+    method: str = "cv",
+    seed: int | None = 0,
+    *,
+    text: options.Names = None,
+    categorical: options.Names = None,
+    false_discovery_rate: float = fdr.RATE,
+) -> Selection:
+    """Rank a table's features by χ², cut the ranking, and fit a Naive Bayes model.
+
+    X is a pandas, polars or Arrow frame, a 2-D array, a sparse matrix or a list of dicts.
+
+    `method` is "cv" (PELT's cuts, judged by five-fold log-loss), "paper" (Kim, Choi and Park's
+    procedure), "fdr" (Benjamini and Hochberg's), or "binseg", "bottomup" or "window" (as "cv",
+    with that search from ruptures). `text` and `categorical` are as for `StreamingNB`.
+
+    >>> X = pd.DataFrame({"noise": list("abba") * 10, "sky": ["grey", "blue"] * 20})
+    >>> select_features(X, ["rain", "dry"] * 20, method="fdr").selected
+    ['sky']
+    """
+    options.one_of(method, "method", METHODS)
+    rate = options.amount(false_discovery_rate, "false_discovery_rate", 1)
+    table, marks = Table(X), options.marks(text, categorical)
+    for name in marks.spelled().difference(table.names):
+        raise InputError(f"X has no column {name!r}")
+    if not table.rows or not table.names:
+        raise InputError(f"the table is empty: {table.rows} rows and {len(table.names)} columns")
+    targets = check_targets(y, None, table.rows)
+    labels, present = pd.factorize(targets.codes)
+    if len(present) < 2:
+        raise InputError(f"y has only one class, {targets.labels[present[0]]!r}: it needs two")
+    blocks = list(table.blocks(marks))
+    if not blocks:
+        raise InputError("the table is empty: every value is missing")
+    outcome = choose_subset(blocks, labels.astype(np.int64), method, rate, seed)
+
+    order, trust = outcome.order, _trust(outcome, method)
+    names = pd.Series([name for block in blocks for name in block.names], dtype=object)
+    ranking = pd.DataFrame(
+        {
+            "feature": names.take(order).reset_index(drop=True),
+            "chi2": outcome.chi2[order],
+            "df": outcome.df[order],
+            "z": standardised(outcome.chi2, outcome.df)[order],
+            "score": outcome.score[order],
+            "active": np.arange(len(order)) < outcome.kept,
+            "trust": trust,
+        }
+    )
+    scores = {"size": outcome.sizes, "error": outcome.error, "log_loss": outcome.log_loss}
+    model = _fit(table, y, marks, blocks, trust[order.argsort()])
+    selected = ranking["feature"][: outcome.kept].tolist()
+    return Selection(method, selected, ranking, outcome.change_points, pd.DataFrame(scores), model)
