@@ -1,9 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo kafka-demo test lint bench
 demo: .venv/ready
 	$(BIN)/nbstream demo
+
+kafka-demo: .venv/ready
+	$(BIN)/python tools/compose.py
 
 test: .venv/ready
 	$(BIN)/pytest

@@ -21,5 +21,9 @@ class RecordError(InputError):
         return f"row {self.row}: {self.reason}"
 
 
+class KafkaError(NBStreamError):
+    """The broker cannot be reached, or refused something."""
+
+
 class ModelFileError(NBStreamError):
     """A file is not a whole nbstream model that this release can read."""

@@ -2,8 +2,10 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from broker import Broker, what_is_missing
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -36,3 +38,29 @@ def cli(capfd, monkeypatch, tmp_path):
         return subprocess.CompletedProcess(arguments, stopped.value.code, *capfd.readouterr())
 
     return run
+
+
+def require(missing):
+    """Skip for want of a tool, except in CI, which must install them all."""
+    if missing:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(missing)
+
+
+@pytest.fixture(scope="session")
+def own_broker():
+    """A broker that tests may pause and restart."""
+    require(what_is_missing())
+    with Broker() as broker:
+        yield broker
+
+
+@pytest.fixture(scope="session")
+def broker(request):
+    if address := os.environ.get("NBSTREAM_TEST_BROKER"):
+        return SimpleNamespace(address=address)
+    return request.getfixturevalue("own_broker")
+
+
+@pytest.fixture(params=["kafka-python", "confluent"])
+def client(request):
+    return request.param

@@ -1,6 +1,9 @@
 """Seeded streams, and the plain loop that every other interface must agree with."""
 
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -54,3 +57,16 @@ def error(proba, y):
 def saved(model, tmp_path):
     model.save(tmp_path / "snapshot.nbs")
     return (tmp_path / "snapshot.nbs").read_bytes()
+
+
+@contextmanager
+def running(role, *arguments, **options):
+    """A Kafka role in a thread of this process."""
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        ended = pool.submit(role, *arguments, **options, stop=stop)
+        try:
+            yield ended
+        finally:
+            stop.set()
+            ended.result(60)

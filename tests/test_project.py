@@ -10,7 +10,7 @@ from nbstream import jit
 from nbstream.counting import kernel
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["encoding", "counting", "selection", "models", "edges", "cli"]
+LAYERS = ["encoding", "counting", "selection", "models", "edges", "kafka", "cli"]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from nbstream.cli import kafka
 from nbstream.cli import options as shared
 from nbstream.cli.terminal import complain
 from nbstream.errors import NBStreamError
@@ -18,6 +19,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(kafka.app, name="kafka")
 
 
 def _show_version(wanted: bool) -> None:

@@ -15,7 +15,7 @@ from nbstream.errors import InputError
 class Roles(NamedTuple):
     """What the user said about the file's columns."""
 
-    label: str
+    label: str | None
     marked: list[str]
     ignore: list[str]
 
@@ -32,7 +32,8 @@ def read_labelled(
     if roles.label in roles.marked:
         raise InputError(f"{roles.label!r} is the label, so it cannot also be a feature")
     source.spelled = frozenset([roles.label, *spelled])
-    named, records = [roles.label, *roles.marked, *roles.ignore], 0
+    dropped = [*filter(None, [roles.label]), *roles.ignore]
+    named, records = dropped + roles.marked, 0
     seen: dict[str, None] = {}
     with terminal.progress_bar() as show, closing(source.blocks()) as blocks:
         for block in blocks:
@@ -43,8 +44,11 @@ def read_labelled(
                     require_columns(source, named, columns)
             if block.numbers:
                 with locating_errors(source, block):
-                    truth = labels.read(block.column(roles.label))
-                yield Labelled(block, block.without({roles.label, *roles.ignore}), truth)
+                    given = (
+                        block.column(roles.label) if roles.label else [None] * len(block.numbers)
+                    )
+                    truth = labels.read(given)
+                yield Labelled(block, block.without(set(dropped)), truth)
                 records += len(truth)
                 show(records, source.progress)
     if not source.stop.is_set():

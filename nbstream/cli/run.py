@@ -17,6 +17,7 @@ from nbstream.edges.readers import Source
 from nbstream.edges.spelling import Labels
 from nbstream.edges.writers import PredictionWriter, Spool
 from nbstream.models.classifier import Classifier
+from nbstream.signals import stopping_on_signals
 
 
 def _stream(model: Classifier, source: Source, roles: Roles, spool: Spool | None) -> Scorer:
@@ -59,7 +60,7 @@ def run_file(
     model = recipe.open(model_path)
     spool = Spool() if output else None
     began = time.perf_counter()
-    with terminal.stopping_on_signals(source.stop):
+    with stopping_on_signals(source.stop):
         scorer = _stream(model, source, roles, spool)
         seconds = time.perf_counter() - began
         recipe.check_costs(model.classes)

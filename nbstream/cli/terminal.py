@@ -1,8 +1,6 @@
 """Talking to a person. What came from a data file is shown as text, never obeyed."""
 
-import signal
 import sys
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -58,24 +56,6 @@ def progress_bar() -> Iterator[Callable[[int, float | None], None]]:
         yield lambda records, share: bar.update(
             task, description=f"{records:,} records", total=share and 1, completed=share
         )
-
-
-@contextmanager
-def stopping_on_signals(stop: threading.Event) -> Iterator[None]:
-    """Ctrl-C or SIGTERM sets `stop`, so that work ends between records. A second one aborts."""
-
-    def on_signal(number: int, frame: Any) -> None:
-        stop.set()
-        signal.signal(number, before[number])
-
-    before: dict[int, Any] = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM)}
-    for number in before:
-        signal.signal(number, on_signal)
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def announce_compiling() -> None:

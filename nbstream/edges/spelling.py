@@ -10,7 +10,7 @@ import pandas as pd
 from nbstream.arrays import Array
 from nbstream.encoding.values import is_missing, spell
 from nbstream.errors import InputError, RecordError
-from nbstream.models.labels import check_label, factorise
+from nbstream.models.labels import check_class_count, check_label, factorise
 
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9]\d{0,17})(\.0)?")
 _BOOLS = {"true": True, "false": False}
@@ -43,7 +43,8 @@ class Labels:
         """What a label typed on the command line may be in a model."""
         return [text, _spelling(text)]
 
-    def _place(self, label: Any) -> int:
+    def place(self, label: Any) -> int:
+        """Its place in `classes`, or -1 if it is empty."""
         if is_missing(label) or _spelling(label) in ("", "NaN", "nan"):
             return -1
         label = check_label(label)
@@ -51,6 +52,7 @@ class Labels:
             return self._exact[label]
         spelling = _spelling(label)
         if spelling not in self._alike:
+            check_class_count(len(self.classes) + 1)
             self._alike[spelling] = len(self.classes)
             self.classes.append(spelling if self._untyped else label)
         return self._alike[spelling]
@@ -62,7 +64,7 @@ class Labels:
         # In order of appearance, which is the order in which the model will meet them.
         for code in pd.unique(codes).tolist():
             try:
-                places[code] = self._place(labels[code])
+                places[code] = self.place(labels[code])
             except InputError as error:
                 raise RecordError(int((codes == code).argmax()), str(error)) from None
         return places[codes]

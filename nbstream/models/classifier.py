@@ -13,6 +13,7 @@ from nbstream.atomic import replacing
 from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.records import Record
 from nbstream.encoding.values import tupled
+from nbstream.encoding.vocabulary import DROPPED
 from nbstream.errors import InputError
 from nbstream.models import file_format, options
 from nbstream.models.batches import as_frame, as_labels, read_batch
@@ -164,6 +165,15 @@ class Classifier(base.Classifier):
         with self._engine.lock:
             ranking = self._rank()
             return self._engine.state.encoder.feature_names(ranking.features[ranking.active])
+
+    @property
+    def active_count(self) -> int:
+        """`len(selected)`, without the work of ranking and naming them."""
+        with self._engine.lock:
+            encoder = self._engine.state.encoder
+            return int(
+                (encoder.vocabulary.entries["standing"][encoder.features()] != DROPPED).sum()
+            )
 
     @property
     def swaps(self) -> list[Swap]:

@@ -14,7 +14,7 @@ from nbstream.encoding.cells import Batch, Chunk, Marks
 from nbstream.encoding.encoder import is_crowded
 from nbstream.encoding.vocabulary import DROPPED
 from nbstream.jit import hold, undispatched
-from nbstream.models.labels import Costs, Targets, check_label
+from nbstream.models.labels import MOST_CLASSES, Costs, Targets, check_class_count, check_label
 
 
 class Answers(NamedTuple):
@@ -78,6 +78,7 @@ class Engine:
 
     def add_class(self, label: Hashable) -> int:
         if label not in self.classes:
+            check_class_count(len(self.classes) + 1)
             state = self.state.with_class()
             self.classes[label] = len(self.classes)
             self.adopt(state)
@@ -126,6 +127,9 @@ class Engine:
     def run_batch(self, batch: Batch, targets: Targets, answered: bool = True) -> Answers:
         """Predict each row and then learn it."""
         places = np.array([self.classes.get(label, -1) for label in targets.labels], np.int64)
+        if len(self.classes) + len(places) > MOST_CLASSES:
+            taught = np.unique(targets.codes[targets.weights > 0])
+            check_class_count(len(self.classes) + int((places[taught] < 0).sum()))
         parts: list[Rows] = []
         done = 0
         for chunk in batch.chunks():

@@ -72,11 +72,19 @@ def decode(content: bytes) -> tuple[str, dict[str, Any], dict[str, Array]]:
 
 
 @contextmanager
-def expecting_sound_content() -> Iterator[None]:
+def expecting_sound_content(*more: type[Exception]) -> Iterator[None]:
     """A right checksum shows that a file is whole, not that nbstream wrote it."""
+    faults: tuple[type[Exception], ...] = (
+        ValueError,
+        TypeError,
+        LookupError,
+        OverflowError,
+        msgspec.DecodeError,
+        *more,
+    )
     try:
         yield
-    except (ValueError, TypeError, LookupError, OverflowError, msgspec.DecodeError) as error:
+    except faults as error:
         raise ModelFileError(f"its contents are not a valid model ({error})") from None
 
 

@@ -11,6 +11,7 @@ from nbstream.encoding.values import is_missing, storable
 from nbstream.errors import InputError, RecordError
 from nbstream.models.options import amount
 
+MOST_CLASSES = 1000
 Costs = dict[Hashable, float] | str | None
 
 
@@ -29,6 +30,14 @@ def check_label(y: object) -> Hashable:
     if is_missing(y):
         raise InputError(f"the label is missing ({y!r}), so the record cannot be learnt")
     return storable(y, "a label")
+
+
+def check_class_count(count: int) -> None:
+    if count > MOST_CLASSES:
+        raise InputError(
+            f"the labels have over {MOST_CLASSES:,} different values, the most classes that a "
+            "model holds; is the label an amount or an id?"
+        )
 
 
 def check_weight(w: Any) -> float:
@@ -80,7 +89,9 @@ def check_targets(y: Any, w: Any, rows: int) -> Targets:
     if len(codes) != rows:
         raise InputError(f"X has {rows} rows but y has {len(codes)} labels")
     weights = _weights(w, rows)
-    for code in np.flatnonzero(np.bincount(codes, weights)).tolist():
+    taught = np.flatnonzero(np.bincount(codes, weights)).tolist()
+    check_class_count(len(taught))
+    for code in taught:
         try:
             labels[code] = check_label(labels[code])
         except InputError as error:

@@ -1,0 +1,158 @@
+"""The `nbstream kafka` commands."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from nbstream.cli import options as shared
+from nbstream.cli import terminal
+from nbstream.errors import InputError
+
+if TYPE_CHECKING:
+    from nbstream.kafka import Settings
+
+app = typer.Typer(help="Learn and predict on Kafka topics.", no_args_is_help=True)
+
+
+def _option(help: str, **more: Any) -> Any:
+    return Option(help=help, rich_help_panel="Kafka", **more)
+
+
+Config = Annotated[Path | None, _option("A TOML file of settings and client properties.")]
+Bootstrap = Annotated[str | None, _option("The brokers (localhost:9092).")]
+Client = Annotated[str | None, _option("kafka-python (the default) or confluent.")]
+Name = Annotated[str | None, _option("Names the groups and the model's topics (nbstream).")]
+Events = Annotated[str | None, _option("The topic of events (events).")]
+Labels = Annotated[str | None, _option("The topic of late labels (labels).")]
+Predictions = Annotated[str | None, _option("The topic of predictions (predictions).")]
+MetricsPort = Annotated[int | None, _option("Serve /metrics, /healthz and /readyz here.")]
+Set = Annotated[
+    list[str] | None, _option("Any other setting, such as id_field=uid.", metavar="NAME=VALUE")
+]
+Property = Annotated[
+    list[str] | None,
+    _option("A client property. Put secrets in the file or environment.", metavar="NAME=VALUE"),
+]
+
+
+def _pairs(given: list[str] | None, option: str) -> dict[str, str]:
+    if not all("=" in pair for pair in given or ()):
+        raise InputError(f"{option} must look like NAME=VALUE")  # It may be a secret: no echo.
+    return dict(pair.split("=", 1) for pair in given or ())
+
+
+def _settings(context: typer.Context) -> "Settings":
+    from nbstream.kafka import Settings
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.ERROR)
+    logging.getLogger("nbstream.kafka").setLevel(logging.INFO)
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)  # It reports every attempt to connect.
+    terminal.announce_compiling()
+    given = context.params
+    options = {name: given.get(name) for name in Settings.__struct_fields__}
+    options |= _pairs(given["set"], "--set") | {
+        "properties": _pairs(given["property"], "--property")
+    }
+    return Settings.load(given["config"], **options)
+
+
+@app.command(
+    "run",
+    help="Predict each event and learn each label, in one process.",
+    epilog="Example: nbstream kafka run --bootstrap kafka:9092 --text body",
+)
+@app.command(
+    "learn",
+    help="Learn each label exactly once, and publish the model. A second learner stands by.",
+    epilog="Example: nbstream kafka learn --text body --label-wait 3600 --default-label ham",
+)
+def learn(
+    context: typer.Context,
+    text: shared.Text = None,
+    categorical: shared.Categorical = None,
+    model: Annotated[
+        Path | None, Option(help="Start from this file if Kafka holds no checkpoint.")
+    ] = None,
+    label_wait: Annotated[float | None, Option(help="Seconds to wait for a label (a day).")] = None,
+    default_label: Annotated[str | None, Option(help="What to learn if none comes.")] = None,
+    textbook: shared.Textbook = False,
+    alpha: shared.Alpha = None,
+    selection: shared.Selection = None,
+    balanced: shared.Balanced = False,
+    cost: shared.Cost = None,
+    config: Config = None,
+    bootstrap: Bootstrap = None,
+    client: Client = None,
+    name: Name = None,
+    events: Events = None,
+    labels: Labels = None,
+    predictions: Predictions = None,
+    metrics_port: MetricsPort = None,
+    set: Set = None,
+    property: Property = None,
+) -> None:
+    from nbstream import kafka, load
+    from nbstream.cli.recipe import Recipe
+
+    settings = _settings(context)
+    recipe = Recipe(text, categorical, textbook, alpha, selection, balanced, cost)
+    first = recipe.resume(load(model), model) if model else recipe.build()
+    (kafka.run if context.info_name == "run" else kafka.learn)(first, settings)
+
+
+@app.command(epilog="Example: nbstream kafka predict --bootstrap kafka:9092 --metrics-port 9100")
+def predict(
+    context: typer.Context,
+    config: Config = None,
+    bootstrap: Bootstrap = None,
+    client: Client = None,
+    name: Name = None,
+    events: Events = None,
+    predictions: Predictions = None,
+    metrics_port: MetricsPort = None,
+    set: Set = None,
+    property: Property = None,
+) -> None:
+    """Predict each event with the learner's newest model. Start as many as you need."""
+    from nbstream import kafka
+
+    kafka.predict(_settings(context))
+
+
+@app.command(epilog="Example: nbstream kafka send sms.csv --label label --delay 100 --rate 50")
+def send(
+    context: typer.Context,
+    file: Annotated[str | None, typer.Argument(help="A data file, as for `nbstream run`.")] = None,
+    demo: Annotated[bool, Option("--demo", help="Send an endless drifting stream.")] = False,
+    label: Annotated[str | None, Option(help="The column of labels, if there is one.")] = None,
+    text: shared.Text = None,
+    categorical: shared.Categorical = None,
+    ignore: shared.Ignore = None,
+    delay: Annotated[
+        int | None, Option(min=0, help="Send labels on their own topic, this many rows late.")
+    ] = None,
+    rate: Annotated[float | None, Option(min=0.001, help="Events a second.")] = None,
+    format: shared.Format = None,
+    delimiter: shared.Delimiter = None,
+    encoding: shared.Encoding = "utf-8",
+    config: Config = None,
+    bootstrap: Bootstrap = None,
+    client: Client = None,
+    events: Events = None,
+    labels: Labels = None,
+    set: Set = None,
+    property: Property = None,
+) -> None:
+    """Replay a file into the topics."""
+    from nbstream.cli.labelled import Roles
+    from nbstream.cli.send import send_file
+    from nbstream.edges.readers import Source
+
+    if demo == (file is not None):
+        raise InputError("give a FILE or --demo")
+    roles = Roles(label, [*(text or ()), *(categorical or ())], ignore or [])
+    source = Source(file, format, delimiter, encoding) if file else None
+    send_file(source, roles, _settings(context), delay, rate)

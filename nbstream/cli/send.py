@@ -1,0 +1,45 @@
+"""`nbstream kafka send`."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from nbstream.cli import terminal
+from nbstream.cli.labelled import Roles, read_labelled
+from nbstream.edges.readers import Source
+from nbstream.edges.spelling import Labels
+from nbstream.edges.synthetic import regime
+from nbstream.kafka import Settings, send
+from nbstream.signals import stopping_on_signals
+
+Pairs = Iterator[tuple[dict[str, Any], Any]]
+_DEMO_ROWS, _DEMO_FEATURES = 10_000, 150
+
+
+def _from_file(source: Source, roles: Roles, id_field: str) -> Pairs:
+    labels = Labels([], source.is_untyped)
+    with closing(read_labelled(source, roles, labels, [*roles.marked, id_field])) as parts:
+        for _, X, truth in parts:
+            named = [*labels.classes, None]
+            rows = X if isinstance(X, list) else X.to_pylist()
+            yield from zip(rows, [named[place] for place in truth.tolist()], strict=True)
+
+
+def _drifting() -> Pairs:
+    rng = np.random.default_rng(0)
+    while True:
+        X, y, _ = regime(rng, _DEMO_ROWS, _DEMO_FEATURES)
+        yield from zip(X.to_pylist(), y.tolist(), strict=True)
+
+
+def send_file(
+    source: Source | None, roles: Roles, settings: Settings, delay: int | None, rate: float | None
+) -> None:
+    stop = source.stop if source else threading.Event()
+    pairs = _from_file(source, roles, settings.id_field) if source else _drifting()
+    with stopping_on_signals(stop):
+        sent = send(pairs, settings, delay, rate, stop)
+    terminal.note(f"Sent {sent:,} events to {settings.events}.")
