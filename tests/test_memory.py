@@ -23,7 +23,9 @@ def endless(kind, start, rows):
     y = np.random.default_rng(start).integers(2, size=rows)
     records = []
     for i, label in enumerate(y, start):
-        fresh = {"id": {"id": f"u{i:05}"}, "token": {"t": f"w{i:05}x"}, "key": {f"k{i:05}": i}}[kind]
+        fresh = {"id": {"id": f"u{i:05}"}, "token": {"t": f"w{i:05}x"}, "key": {f"k{i:05}": i}}[
+            kind
+        ]
         word = ["lunch", "prize"][label]
         records.append({"shop": f"s{i % 20}-{label}", **fresh, "t": f"{word} {fresh.get('t', '')}"})
     return records, y

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from streams import MARKS, error, mixed, saved
 
-from nbstream import ModelFileError, StreamingNB, load
+from nbstream import ModelFileError, NaiveBayes, StreamingNB, load
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -35,6 +35,14 @@ def test_format_1_opens_whole():
     )
     X, y = mixed(300, seed=1)
     assert error(model.predict_learn_many(X, y), y) < 0.2
+
+
+def test_the_textbook_models_format_1_opens_whole():
+    X, y = mixed(300)
+    expected = NaiveBayes(**MARKS)
+    expected.learn_many(X, y)
+    found = load(FIXTURES / "textbook-format-1.nbs").predict_learn_many(X, y)
+    np.testing.assert_allclose(found, expected.predict_learn_many(X, y))
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from nbstream.kafka.topics import ensure_topics
 QUICK_FAILOVER = {"session.timeout.ms": 2000, "heartbeat.interval.ms": 200}
 
 
-def until(condition, seconds=float(os.environ.get("W", 120))):
+def until(condition, seconds=150):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited too long"

@@ -35,6 +35,8 @@ def survivors(vocabulary: Vocabulary, all_columns: Columns, tables: Tables) -> K
     column_worth = np.bincount(owner, worth, len(columns)).astype(np.float32).astype(float)
     column_worth[column_chosen] *= _PROTECTED
     column_worth[columns["marked"]] = np.inf
+    is_paired = np.isin(entries["key"][columns["entry"]], columns["parts"][columns["marked"]])
+    column_worth[is_paired] = np.inf
     column_budget = int(_KEPT_SHARE * all_columns.cap[0])
     column_budget = max(column_budget, np.isinf(column_worth).sum())
     kept_columns = _best(column_worth, entries["key"][columns["entry"]], column_budget)

@@ -14,55 +14,60 @@ _BUDGET = 1 << 22
 ROW = record(
     start="i8", size="i8", time="i8", priority="f8", weight="f8", fingerprint="u8", label="i8"
 )
-_USED = record(rows="i8", entries="i8", limit="i8")
+_USED = record(rows="i8", entries="i8", limit="i8", since="i8")
 
 
 class Sample(NamedTuple):
     """Rows are appended until there are twice `limit`, and then thinned.
 
-    The reservoir also keeps what the model made of each record before it learnt the label.
-    The window does not, and its last two arrays have no columns.
+    Both keep what the model made of each record before it learnt the label: the window its
+    prediction, and the reservoir each entry's share and the probabilities with no evidence.
     """
 
     used: Array
     rows: Array
     entries: Array
-    shares: Array  # entry × class
-    baselines: Array  # row × class: the probabilities with no evidence
+    shares: Array  # entry × class; no columns in the window
+    proba: Array  # row × class
 
     @classmethod
     def empty(cls, limit: int) -> Self:
         nothing = np.zeros((0, 0), np.float32)
-        used = np.array([(0, 0, limit)], _USED)
+        used = np.array([(0, 0, limit, 0)], _USED)
         return cls(used, np.zeros(0, ROW), np.zeros(0, np.uint32), nothing, nothing)
 
     def live(self) -> Array:
         return self.rows[: self.used["rows"][0]]
 
     def trimmed(self) -> Self:
-        rows, entries, _ = self.used[0].item()
+        rows, entries, *_ = self.used[0].item()
         arrays = self.rows[:rows], self.entries[:entries], self.shares[:entries]
-        return type(self)(self.used, *arrays, self.baselines[:rows])
+        return type(self)(self.used, *arrays, self.proba[:rows])
 
     def with_room(self, width: int) -> Self:
-        rows, entries, _ = self.used[0].item()
+        rows, entries, *_ = self.used[0].item()
         return type(self)(
             self.used,
             with_room(self.rows, rows + 16),
             with_room(self.entries, entries + width),
             with_room(self.shares, entries + width),
-            with_room(self.baselines, rows + 16),
+            with_room(self.proba, rows + 16),
         )
 
-    def with_class(self) -> Self:
-        classes = self.shares.shape[1] + 1
+    def with_class(self, keeps_shares: bool) -> Self:
+        classes = self.proba.shape[1] + 1
         return self._replace(
-            shares=resized(self.shares, classes, axis=1),
-            baselines=resized(self.baselines, classes, axis=1),
+            shares=resized(self.shares, classes * keeps_shares, axis=1),
+            proba=resized(self.proba, classes, axis=1),
         )
 
     def current(self) -> Array:
-        """The places of the rows that count: those of highest priority that fit, oldest first."""
+        """The places of the rows that count, oldest first: those kept since the latest drift."""
+        places = self.kept()
+        return places[self.rows["time"][places] >= self.used["since"][0]]
+
+    def kept(self) -> Array:
+        """The places of the rows of highest priority that fit."""
         # The window's priorities are its times, which are in order already.
         order = self._by_claim() if self.shares.shape[1] else np.arange(len(self.live()))
         return np.flatnonzero(_fitting(self, order))
@@ -88,10 +93,7 @@ class Sample(NamedTuple):
         return rows["weight"] * (recent.clip(0.5) / held.clip(1))[labels]
 
     def thin(self) -> None:
-        _keep(self, self.current())
-
-    def forget_before(self, time: int) -> None:
-        _keep(self, np.flatnonzero(self.live()["time"] >= time))
+        _keep(self, self.kept())
 
     def renumber(self, new_ids: Array) -> None:
         """Follow an eviction. Entries whose new id is negative are gone."""
@@ -131,8 +133,8 @@ def _keep(sample: Sample, places: Array) -> None:
     filled = 0
     for target in range(len(places)):
         sample.rows[target] = sample.rows[places[target]]
-        for label in range(sample.baselines.shape[1]):
-            sample.baselines[target, label] = sample.baselines[places[target], label]
+        for label in range(sample.proba.shape[1]):
+            sample.proba[target, label] = sample.proba[places[target], label]
         start, size = sample.rows[target]["start"], sample.rows[target]["size"]
         for at in range(size):
             _move_entry(sample, start + at, filled + at)

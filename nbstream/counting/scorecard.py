@@ -15,8 +15,8 @@ _ODDS_SHIFT, _ODDS_STEPS, _LOWEST_ODDS = 17, 96 * 64, (127 - 48) * 64
 
 # `last` and `majority` are what the two baselines would answer. A period is 2^`pace` rows.
 _TOTALS = record(scored="i8", loss="f8", last="i8", majority="i8", pace="i8")
-# The mistakes of the model and of the baselines, in the period that ends at row `end`.
-_PERIOD = record(end="i8", scored="i8", model="i8", majority="i8", repeat="i8")
+# The mistakes of the model and of the baselines, in the period that ends at row END.
+END, SCORED, MODEL, MAJORITY, REPEAT, SWAPS, DRIFTS = range(7)
 _CONFIDENCE = record(rows="i8", confidence="f8", right="i8")
 
 
@@ -34,7 +34,7 @@ class Scorecard(NamedTuple):
             np.zeros(1, _TOTALS),
             np.zeros(0, np.int64),
             np.zeros((0, 0), np.int64),
-            np.zeros(PERIODS, _PERIOD),
+            np.zeros((PERIODS, DRIFTS + 1), np.int64),
             np.zeros(CONFIDENCE_BINS, _CONFIDENCE),
             np.zeros((0, 2, _ODDS_STEPS * keeps_auc), np.int64),
         )
@@ -48,19 +48,27 @@ class Scorecard(NamedTuple):
             odds=resized(self.odds, classes),
         )
 
+    def check(self, classes: int) -> None:
+        for array, like in zip(self, self.empty().with_classes(classes), strict=True):
+            if array.shape != like.shape:
+                raise ValueError("bad scorecard")
+        scored, _, _, majority, pace = self.totals[0].item()
+        if not (
+            0 <= pace < 60 and 0 <= scored <= PERIODS << pace and 0 <= majority < max(1, classes)
+        ):
+            raise ValueError("bad scorecard")
+
+    def latest_period(self) -> Array:
+        return self.timeline[max(0, self.totals["scored"][0] - 1) >> self.totals["pace"][0]]
+
 
 @called
 def _halve_timeline(timeline: Array) -> None:
+    """Every second period takes in the next."""
     for at in range(PERIODS):
-        kept, source = timeline[at // 2], timeline[at]
-        scored, model = source["scored"], source["model"]
-        majority, repeat = source["majority"], source["repeat"]
-        source["scored"] = source["model"] = source["majority"] = source["repeat"] = 0
-        kept["end"] = source["end"]
-        kept["scored"] += scored
-        kept["model"] += model
-        kept["majority"] += majority
-        kept["repeat"] += repeat
+        for field in range(timeline.shape[1]):
+            value, timeline[at, field] = timeline[at, field], 0
+            timeline[at // 2, field] = value + (timeline[at // 2, field] if field != END else 0)
 
 
 @inlined
@@ -71,15 +79,15 @@ def note(card: Scorecard, proba: Array, choice: int, label: int, row: int) -> No
         _halve_timeline(card.timeline)
         totals["pace"] += 1
     period = card.timeline[totals["scored"] >> totals["pace"]]
-    period["end"] = row + 1
-    period["scored"] += 1
-    period["model"] += choice != label
-    period["majority"] += totals["majority"] != label
-    period["repeat"] += totals["last"] != label
+    period[END] = row + 1
+    period[SCORED] += 1
+    period[MODEL] += choice != label
+    period[MAJORITY] += totals["majority"] != label
+    period[REPEAT] += totals["last"] != label
     totals["scored"] += 1
     totals["loss"] -= math.log(max(proba[label], _LEAST_PROBABILITY))
     card.confusion[label, choice] += 1
-    band = card.calibration[min(int(proba[choice] * CONFIDENCE_BINS), CONFIDENCE_BINS - 1)]
+    band = card.calibration[max(0, min(int(proba[choice] * CONFIDENCE_BINS), CONFIDENCE_BINS - 1))]
     band["rows"] += 1
     band["confidence"] += proba[choice]
     band["right"] += choice == label

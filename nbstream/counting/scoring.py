@@ -1,8 +1,8 @@
 """From counts to probabilities.
 
-An entry's evidence for class c in one table is log(1 + n_c / (π_c · m)): n_c is its count, π_c
-the class's share of the table and m the smoothing. Only differences between classes matter, so
-this is Naive Bayes's log-likelihood ratio, and an entry never seen says nothing.
+An entry's evidence for class c in one table is log((n_c + a) / (n · π_c + a)): its count with
+that class against the count that chance would give, π_c being the class's share of the table and
+a the smoothing. This is Naive Bayes's log-likelihood ratio, and an entry never seen says nothing.
 """
 
 import math
@@ -13,7 +13,7 @@ import numpy as np
 from nbstream.arrays import Array, record
 from nbstream.counting.desk import Desk
 from nbstream.counting.tables import LASTING, RECENT, TABLES, Tables, class_shares
-from nbstream.counting.weights import PRIOR, RECENT_PRIOR, SHARED, Weights
+from nbstream.counting.weights import OFFSETS, PRIOR, RECENT_PRIOR, SHARED, SLOPES, Weights
 from nbstream.encoding.bins import standardise
 from nbstream.encoding.encoder import Columns
 from nbstream.encoding.vocabulary import BIN, TOKEN
@@ -22,6 +22,8 @@ from nbstream.simd import double, lane, load, single, store
 
 # An item with something to say. `scale` is 0 if inactive, and 1/√tokens within a text.
 _WITNESS = record(entry="u4", column="u4", z="f4", scale="f4")
+_GIVEN = record(items="i8", speaking="i8")
+_SMOOTHING = 1.5  # In records, spread evenly over the classes.
 _PADDING = 32  # The vectorised loop over the evidence works in whole strides of this.
 
 
@@ -32,12 +34,16 @@ class Sheet(NamedTuple):
     witnesses: Array
     evidence: Array  # witness × class × table, flat
     class_shares: Array  # class × table
-    factors: Array  # class × table
-    priors: Array  # class × (PRIOR, RECENT_PRIOR)
+    inputs: Array  # class × SHARED: what each shared weight multiplies
     baseline: Array  # class: the score before any evidence
+    added: Array  # class: what the evidence adds to that
+    # While candidates are scored, what they share: its items come first on the desk.
+    given: Array
+    given_added: Array  # class
+    top: Array  # The likeliest class.
     proba: Array  # class
     errors: Array  # class
-    gradient: Array  # 2 × SHARED
+    gradient: Array  # 3 × SHARED
     pulls: Array  # speaking column × table
     speakers: Array  # speaking column: one of its witnesses
 
@@ -49,12 +55,15 @@ class Sheet(NamedTuple):
             np.zeros(width, _WITNESS),
             np.zeros(width * classes * TABLES + _PADDING, np.float32),
             np.zeros((classes, TABLES), np.float32),
-            np.zeros((classes, TABLES), np.float32),
-            np.zeros((classes, 2)),
+            np.zeros((classes, SHARED)),
             np.zeros(classes),
+            np.zeros(classes),
+            np.zeros(1, _GIVEN),
+            np.zeros(classes),
+            np.zeros(1, np.int64),
             desk.proba,
             np.zeros(classes, np.float32),
-            np.zeros((2, SHARED)),
+            np.zeros((3, SHARED)),
             np.zeros((width, TABLES), np.float32),
             np.zeros(width, np.uint32),
         )
@@ -91,7 +100,8 @@ def softmax(scores: Array) -> None:
 def _call_witnesses(
     sheet: Sheet, tables: Tables, columns: Columns, items: Array, inactive_too: bool, classes: int
 ) -> int:
-    """List the items that have been counted, and copy their counts to the sheet."""
+    """List the items that have been counted, and put their likelihood ratios on the sheet."""
+    smoothing = single(load(tables.unit, 0) * (_SMOOTHING / max(classes, 1)))
     used = first_token = tokens = speaking = 0
     for at in range(len(items)):
         item = items[at]
@@ -100,8 +110,11 @@ def _call_witnesses(
             for label in range(classes):
                 counts = load(tables.counts, (item["entry"] * classes + label) * TABLES)
                 total = total + counts
+            for label in range(classes):
+                counts = load(tables.counts, (item["entry"] * classes + label) * TABLES)
+                expected = total * load(sheet.class_shares, label * TABLES)
                 place = (used * classes + label) * TABLES
-                store(sheet.evidence, place, counts * load(sheet.factors, label * TABLES))
+                store(sheet.evidence, place, (counts + smoothing) / (expected + smoothing))
             witness = sheet.witnesses[np.uint64(used)]
             witness["entry"], witness["column"] = item["entry"], item["column"]
             witness["scale"], witness["z"] = item["active"], 0.0
@@ -110,7 +123,7 @@ def _call_witnesses(
             is_known = lane(total, LASTING) > 0
             tokens += is_known & item["active"]
             used += is_known
-        if item["kind"] == TOKEN:
+        if item["kind"] >= TOKEN:
             if at + 1 < len(items) and items[at + 1]["column"] == item["column"]:
                 continue
             # The words of a text are far from independent; undamped, a long one would be certain.
@@ -122,14 +135,22 @@ def _call_witnesses(
 
 
 @inlined
-def _weighed(sheet: Sheet, weights: Weights, shared: Any, at: int, label: int, classes: int) -> Any:
-    """One witness's weighted evidence for a class: by table, and from its slope."""
+def _parts(sheet: Sheet, weights: Weights, at: int, label: int, classes: int) -> Any:
+    """One witness's evidence for a class: by table, that times its offsets, and its slope's."""
     witness = sheet.witnesses[np.uint64(at)]
-    trust = shared + load(weights.offsets, witness["column"] * 2 * TABLES)
-    by_table = trust * load(sheet.evidence, (at * classes + label) * TABLES)
+    by_table = load(sheet.evidence, (at * classes + label) * TABLES)
+    offset = by_table * load(weights.offsets, witness["column"] * 2 * TABLES)
     if witness["z"] == 0:
-        return by_table, np.float32(0)
-    return by_table, weights.slopes[witness["column"], label, 0] * witness["z"]
+        return by_table, offset, np.float32(0)
+    return by_table, offset, weights.slopes[witness["column"], label, 0] * witness["z"]
+
+
+@inlined
+def _weighed(weights: Weights, by_table: Any, offset: Any, slope: float) -> float:
+    shared = weights.shared
+    return (
+        _sum(load(shared, 0) * by_table) + shared[OFFSETS] * _sum(offset) + shared[SLOPES] * slope
+    )
 
 
 @inlined
@@ -148,13 +169,13 @@ def score(
     classes: int,
 ) -> None:
     """Fill in the sheet. Inactive items never move `proba`, but can be on it for `apportion`."""
-    class_shares(tables, sheet.class_shares, sheet.factors, classes)
+    class_shares(tables, sheet.class_shares, classes)
     used = _call_witnesses(sheet, tables, columns, items, inactive_too, classes)
     for label in range(classes):
         prior = _log(sheet.class_shares[label, LASTING])
         shift = _log(sheet.class_shares[label, RECENT]) - prior
-        sheet.priors[label, 0], sheet.priors[label, 1] = prior, shift
-        if sheet.used[1]:
+        sheet.inputs[label, PRIOR], sheet.inputs[label, RECENT_PRIOR] = prior, shift
+        if sheet.used[1] or sheet.given[0]["speaking"]:
             trusted = weights.shared[PRIOR] * prior + weights.shared[RECENT_PRIOR] * shift
             sheet.baseline[label] = trusted + weights.biases[label, 1, 0]
         else:
@@ -162,29 +183,34 @@ def score(
             sheet.baseline[label] = prior + weights.biases[label, 0, 0]
     evidence = sheet.evidence
     for at in range((used * classes * TABLES + _PADDING - 1) // _PADDING * _PADDING):
-        evidence[at] = _log(np.float32(1) + abs(evidence[at]))
+        evidence[at] = _log(abs(evidence[at]) + np.float32(1e-30))
 
-    shared = single(load(weights.shared, 0))
+    top = 0
     for label in range(classes):
         # float32 terms add exactly in float64, so the order of a record's keys does not matter.
-        from_tables, from_slopes = double(0), 0.0
+        by_tables, offsets, slopes = double(0), double(0), 0.0
         for at in range(used):
-            by_table, by_slope = _weighed(sheet, weights, shared, at, label, classes)
+            by_table, offset, slope = _parts(sheet, weights, at, label, classes)
             scale = sheet.witnesses[at]["scale"]
-            from_tables = from_tables + by_table * scale
-            from_slopes += by_slope * scale
-        sheet.proba[label] = sheet.baseline[label] + (_sum(from_tables) + from_slopes)
+            by_tables, offsets = by_tables + by_table * scale, offsets + offset * scale
+            slopes += slope * scale
+        store(sheet.inputs, label * SHARED, by_tables)
+        sheet.inputs[label, OFFSETS], sheet.inputs[label, SLOPES] = _sum(offsets), slopes
+        sheet.added[label] = _weighed(weights, by_tables, offsets, slopes)
+        sheet.proba[label] = sheet.baseline[label] + sheet.given_added[label] + sheet.added[label]
+        top = label if sheet.proba[label] > sheet.proba[top] else top
+    sheet.top[0] = top
     softmax(sheet.proba[:classes])
 
 
 @inlined
 def apportion(sheet: Sheet, weights: Weights, shares: Array) -> None:
     """Each witness's share of each class's score, before its `scale`."""
-    shared, classes = single(load(weights.shared, 0)), len(sheet.proba)
+    classes = len(sheet.proba)
     for at in range(sheet.used[0]):
         for label in range(classes):
-            by_table, by_slope = _weighed(sheet, weights, shared, at, label, classes)
-            shares[at, label] = _sum(by_table) + by_slope
+            by_table, offset, slope = _parts(sheet, weights, at, label, classes)
+            shares[at, label] = _weighed(weights, by_table, offset, slope)
 
 
 @brief_kernel

@@ -7,7 +7,7 @@ from nbstream.counting.samples import Sample
 from nbstream.counting.tables import Tables
 from nbstream.encoding.bins import BINS
 from nbstream.encoding.encoder import Columns
-from nbstream.encoding.vocabulary import COLUMN, TOKEN, Vocabulary
+from nbstream.encoding.vocabulary import COLUMN, PAIRED, Vocabulary
 
 
 def _require(holds: object, what: str) -> None:
@@ -24,7 +24,7 @@ def check_sample(sample: Sample, entries: int, classes: int, kept_classes: int) 
     _require(sample.used.shape == (1,) and sample.used["limit"][0] > 0, "sample")
     _require(sample.used[0].item()[:2] == (len(rows), size), "sample size")
     _require(sample.shares.shape == (size, kept_classes), "sample evidence")
-    _require(sample.baselines.shape == (len(rows), kept_classes), "sample evidence")
+    _require(sample.proba.shape == (len(rows), classes), "sample evidence")
     _within(sample.entries, entries, "sample entry")
     _within(rows["label"], classes, "sample label")
     _within(rows["size"], size + 1, "sample row")
@@ -51,7 +51,7 @@ def check_counts(
     _require(columns.used.tolist() == [width], "column count")
     _within(entries["feature"], len(entries), "feature")
     _within(entries["column"], width, "column")
-    _within(entries["kind"], TOKEN + 1, "kind")
+    _within(entries["kind"], PAIRED + 1, "kind")
     _within(entries["name_start"], len(vocabulary.names) + 1, "name")
     _within(entries["name_start"] + entries["name_size"], len(vocabulary.names) + 1, "name")
     owners = np.flatnonzero(entries["kind"] == COLUMN)

@@ -9,11 +9,13 @@ from nbstream.counting import soundness
 from nbstream.counting.desk import FIRST_WIDTH, Desk
 from nbstream.counting.eviction import survivors
 from nbstream.counting.samples import Sample
+from nbstream.counting.scorecard import Scorecard
 from nbstream.counting.scoring import Sheet
 from nbstream.counting.tables import TABLES, Tables
 from nbstream.counting.watch import HISTORY, Watch
 from nbstream.counting.weights import Weights
 from nbstream.encoding.encoder import Columns, Encoder
+from nbstream.encoding.renumbering import Kept
 from nbstream.encoding.vocabulary import Vocabulary
 
 # Times count records learnt. `epoch` is the start of the stream, or the latest drift.
@@ -22,6 +24,9 @@ CLOCK = record(
     epoch="i8",
     next_check="i8",
     next_selection="i8",
+    next_search="i8",
+    max_pairs="i8",
+    pace="i8",  # log2 of the records in a period of `dropped_in`.
     drifted="?",  # No subset has been chosen since the drift.
     seed="u8",
     holdout="f8",
@@ -39,12 +44,13 @@ class Learnt(NamedTuple):
     window: Sample
     reservoir: Sample
     watch: Watch
+    card: Scorecard
 
     @classmethod
     def empty(cls, window: int = 0, reservoir: int = 0) -> Self:
         parts = Vocabulary.empty(), Columns.empty(), Tables.empty(), Weights.fresh()
         samples = Sample.empty(window), Sample.empty(reservoir)
-        return cls(np.zeros(1, CLOCK), *parts, *samples, Watch.fresh())
+        return cls(np.zeros(1, CLOCK), *parts, *samples, Watch.fresh(), Scorecard.empty())
 
     def check(self, classes: int) -> None:
         """Raise ValueError unless the arrays fit one another."""
@@ -55,11 +61,14 @@ class Learnt(NamedTuple):
         soundness.check_finite(self.clock["holdout"], (1,))
         soundness.check_finite(self.watch.level["usual"], (1,))
         soundness.check_finite(self.watch.losses, (HISTORY,))
+        self.card.check(classes)
         soundness.check_sample(self.window, entries, classes, 0)
         soundness.check_sample(self.reservoir, entries, classes, classes)
 
     def evicted(self) -> Self:
-        kept = survivors(self.vocabulary, self.columns, self.tables)
+        return self.keeping(survivors(self.vocabulary, self.columns, self.tables))
+
+    def keeping(self, kept: Kept) -> Self:
         for sample in self.window, self.reservoir:
             sample.renumber(kept.renumbering().entries)
         vocabulary, columns = kept.apply(self.vocabulary, self.columns)
@@ -79,6 +88,7 @@ class State(NamedTuple):
     window: Sample
     reservoir: Sample
     watch: Watch
+    card: Scorecard
     desk: Desk
     sheet: Sheet
 
@@ -100,6 +110,7 @@ class State(NamedTuple):
             self.window.trimmed(),
             self.reservoir.trimmed(),
             self.watch,
+            self.card,
         )
 
     def age(self) -> int:
@@ -128,5 +139,7 @@ class State(NamedTuple):
         return self._replace(
             tables=self.tables.with_class(),
             weights=self.weights.with_class(),
-            reservoir=self.reservoir.with_class(),
+            window=self.window.with_class(keeps_shares=False),
+            reservoir=self.reservoir.with_class(keeps_shares=True),
+            card=self.card.with_classes(len(self.tables.totals) + 1),
         )._with_desk(len(self.desk.items))

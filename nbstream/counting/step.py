@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from nbstream.arrays import Array
-from nbstream.counting import samples, tables
+from nbstream.counting import samples, scorecard, tables
 from nbstream.counting.desk import CHORES, DONE, NO_ROOM
 from nbstream.counting.scoring import apportion, score, softmax
 from nbstream.counting.state import State
@@ -13,8 +13,12 @@ from nbstream.counting.weights import follow_loss
 from nbstream.encoding import bins as binning
 from nbstream.encoding import encoder as encoding
 from nbstream.encoding.hashing import mix, uniform
+from nbstream.encoding.pairs import add_pairs
 from nbstream.encoding.vocabulary import BIN, CATEGORY
 from nbstream.jit import called, inlined, signed
+
+# After this many records with no drift, the weights lose nothing by following only some.
+_SETTLED_AGE, _SETTLED_SHARE = 50_000, 0.125
 
 
 @called
@@ -40,7 +44,7 @@ def _rebin(encoder: encoding.Encoder, counts: Array, row: int, place: int) -> No
 def _hold_out(state: State, label: int, weight: float, luck: float) -> Any:
     """Keep the record with the evidence as it stood before its own label was counted."""
     reservoir, sheet = state.reservoir, state.sheet
-    baseline = reservoir.baselines[reservoir.used[0]["rows"]]
+    baseline = reservoir.proba[reservoir.used[0]["rows"]]
     now = state.clock[0]["now"]
     row = samples.append(reservoir, sheet.witnesses[: sheet.used[0]], label, weight, now)
     # An exponential lease: the older a record, the less likely that it is still here.
@@ -84,10 +88,14 @@ def step(state: State, data: Array, cells: Array, label: int, weight: float, ans
     """Score a record, then learn it if its weight is positive. A negative one unlearns it."""
     encoder, desk, clock = state.encoder, state.desk, state.clock[0]
     sheet, learn, classes = state.sheet, weight > 0, len(state.tables.totals)
-    width = encoding.encode(encoder, data, cells, desk.items, learn, True)
+    given = sheet.given[0]["items"]
+    width = encoding.encode(encoder, data, cells, desk.items[given:], learn, True)
+    if width >= 0 and len(encoder.pairs):
+        width = add_pairs(encoder, desk.items, given, given + width, learn)
+        width -= given if width >= 0 else 0
     if width < 0:
         return -width
-    items = desk.items[:width]
+    desk.width[0], items = width, desk.items[given : given + width]
     if weight < 0:
         _unlearn(state, items, label, -weight)
         return DONE
@@ -114,14 +122,19 @@ def step(state: State, data: Array, cells: Array, label: int, weight: float, ans
     if held_out and foreseeable:
         row = _hold_out(state, label, weight, luck / clock["holdout"])
     else:
+        for other in range(classes):
+            state.window.proba[state.window.used[0]["rows"], other] = sheet.proba[other]
         row = samples.append(state.window, items, label, weight, clock["now"])
     row["fingerprint"] = state.encoder.fingerprint[0]
     if foreseeable:
         note_loss(state.watch, sheet.proba[label])
+        scorecard.note(state.card, sheet.proba, sheet.top[0], label, clock["now"])
+    if foreseeable and (luck < _SETTLED_SHARE or clock["now"] - clock["epoch"] < _SETTLED_AGE):
         if classes == 2:
             follow_loss(state.weights, sheet, label, weight, 2)
         else:
             follow_loss(state.weights, sheet, label, weight, classes)
+    scorecard.teach_baselines(state.card, label)
     wrongness = 1 - sheet.proba[label] if foreseeable else 1.0
     _count(state, data, cells, items, label, tables.advance(state.tables, label, weight, wrongness))
     if state.tables.unit[tables.RECENT] > tables.LARGEST_UNIT:

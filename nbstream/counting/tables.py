@@ -15,7 +15,6 @@ _COUNTS_MISTAKES = np.array([0.0, 1.0, 0.0, 1.0])
 # In records. Even the lasting tables fade, or float32 counts would stop growing.
 _HALF_LIVES = np.array([250_000, 250_000, 200, 200])
 _GROWTH = 2.0 ** (1 / _HALF_LIVES)
-_SMOOTHING = 1.5
 # Together these keep every count far inside float32.
 LARGEST_UNIT = 2.0**60
 LARGEST_WEIGHT = 1e9
@@ -67,16 +66,14 @@ def rescale(tables: Tables, entries: int) -> None:
 
 
 @inlined
-def class_shares(tables: Tables, shares: Array, factors: Array, classes: int) -> None:
-    """Each class's share of each table, and what turns its counts into evidence."""
+def class_shares(tables: Tables, shares: Array, classes: int) -> None:
+    """Each class's share of each table."""
     unit = load(tables.unit, 0)
     whole = unit * (0.5 * classes)
     for label in range(classes):
         whole = whole + load(tables.totals, label * TABLES)
     for label in range(classes):
-        share = single(load(tables.totals, label * TABLES) + unit * 0.5) / whole
-        store(shares, label * TABLES, share)
-        store(factors, label * TABLES, single(1 / _SMOOTHING) / (share * unit))
+        store(shares, label * TABLES, (load(tables.totals, label * TABLES) + unit * 0.5) / whole)
 
 
 @inlined

@@ -10,16 +10,16 @@ from nbstream.counting.tables import TABLES
 from nbstream.jit import inlined
 from nbstream.simd import double, load, root, single, store
 
-# The shared weights: one for each table, the log prior, and how the recent prior differs.
-PRIOR, RECENT_PRIOR = TABLES, TABLES + 1
-SHARED = TABLES + 2
-_TAIL = SHARED - TABLES
-_AT_FIRST = (0.5, 0.5, 0.0, 0.0, 1.0, 0.0)
+# The shared weights: one for each table, the log prior, how the recent prior differs, and all
+# that the columns' own offsets and slopes add, which is only noise on some streams.
+PRIOR, RECENT_PRIOR, OFFSETS, SLOPES = range(TABLES, 2 * TABLES)
+SHARED = 2 * TABLES
+_AT_FIRST = (0.3, 0.5, 0.0, 0.0, 1.0, 0.0, 0.5, 0.5)
 
-_DOUBT = 0.1  # The shared weights' variance before any record.
-_CONFIDENTLY_WRONG = 0.1
+_DOUBT = np.array([0.1] * OFFSETS + [0.3] * 2)  # Their variance before any record.
 _WANDER = 1e-6  # The variance that each record adds, so that they never stop adapting.
 _OFFSET_RATE = 0.2
+_LEFT_TO_SHARED = 0.85
 _SLOPE_RATE = 0.5
 _BIAS_RATE = 0.1
 # Squared gradients fade too, or a long stream would stop adapting.
@@ -40,7 +40,7 @@ class Weights(NamedTuple):
     def fresh(cls) -> Self:
         return cls(
             np.array(_AT_FIRST),
-            np.eye(SHARED) * _DOUBT,
+            np.diag(_DOUBT),
             np.zeros((0, 2, TABLES), np.float32),
             np.zeros((0, 0, 2), np.float32),
             np.zeros((0, 2, 2), np.float32),
@@ -64,7 +64,7 @@ class Weights(NamedTuple):
 
     def loosen(self) -> None:
         """Take large steps again, as at the start."""
-        self.doubt[:] += np.eye(SHARED) * _DOUBT / 10
+        self.doubt[:] += np.diag(_DOUBT) / 10
         self.offsets[:, 1] = self.slopes[:, :, 1] = self.biases[:, :, 1] = 0
 
     def subset(self, columns: Array | slice) -> Self:
@@ -78,31 +78,53 @@ def _adagrad(pair: Array, gradient: Any, rate: Any) -> None:
 
 
 @inlined
-def _newton(weights: Weights, gradient: Array, direction: Array, proba: float) -> None:
-    """An online Newton step. The tables nearly agree, which stalls a first-order method."""
-    doubt = weights.doubt
-    # Two overlapping quads cover a row of SHARED numbers.
+def _times_doubt(doubt: Array, vector: Array, product: Array) -> float:
+    """Sets `product`, and returns its dot product with `vector`."""
     head, tail = double(0), double(0)
     for i in range(SHARED):
-        head = head + load(doubt, i * SHARED) * gradient[i]
-        tail = tail + load(doubt, i * SHARED + _TAIL) * gradient[i]
-    store(direction, 0, head)
-    store(direction, _TAIL, tail)
-    curvature = steepness = 1.0
+        head = head + load(doubt, i * SHARED) * vector[i]
+        tail = tail + load(doubt, i * SHARED + TABLES) * vector[i]
+    store(product, 0, head)
+    store(product, TABLES, tail)
+    total = 0.0
     for i in range(SHARED):
-        curvature += direction[i] * gradient[i]
-        steepness += gradient[i] * gradient[i]
-    # Rounding could make the curvature negative once the doubt is nearly singular.
-    step = 1 / max(curvature, 1.0)
-    # A confident mistake is on the flat of the loss: it calls for a step, and settles little.
-    settled = step * min(1.0, proba / _CONFIDENTLY_WRONG)
+        total += product[i] * vector[i]
+    return max(total, 0.0)  # Rounding could make it negative once the doubt is nearly singular.
+
+
+@inlined
+def _newton(weights: Weights, sheet: Any, label: int, weight: float, classes: int) -> None:
+    """An online Newton step. The tables nearly agree, which stalls a first-order method.
+
+    The curvature is taken between the likeliest class and the rest, whatever the label. If it
+    came from the gradient, a rare class's steps would be damped and the others' would not.
+    """
+    doubt, proba, inputs = weights.doubt, sheet.proba, sheet.inputs
+    gradient, bend, direction = sheet.gradient[0], sheet.gradient[1], sheet.gradient[2]
+    top, steepness = sheet.top[0], 1.0
+    for i in range(SHARED):
+        mean = 0.0
+        for other in range(classes):
+            mean += proba[other] * inputs[other, i]
+        gradient[i], bend[i] = (mean - inputs[label, i]) * weight, inputs[top, i] - mean
+    fisher = weight * proba[top] / max(1 - proba[top], 1e-9)
+    for i in range(SHARED):
+        steepness += bend[i] * bend[i] * fisher
+    settled = fisher / (1 + fisher * _times_doubt(doubt, bend, direction))
+    head, tail = load(direction, 0), load(direction, TABLES)
+    for i in range(SHARED):
+        row_head = load(doubt, i * SHARED) - head * (direction[i] * settled)
+        row_tail = load(doubt, i * SHARED + TABLES) - tail * (direction[i] * settled)
+        store(doubt, i * SHARED, row_head)
+        store(doubt, i * SHARED + TABLES, row_tail)
+        doubt[i, i] += _WANDER / steepness if doubt[i, i] < _DOUBT[i] else 0.0
+    # A confident mistake is on the flat of the loss, where a whole step would overshoot.
+    gain = _times_doubt(doubt, gradient, direction)
+    step = min(1.0, -0.5 * math.log(max(proba[label], 1e-9)) / max(gain, 1e-30))
     for i in range(SHARED):
         weights.shared[i] -= step * direction[i]
-        row_head = load(doubt, i * SHARED) - head * direction[i] * settled
-        row_tail = load(doubt, i * SHARED + _TAIL) - tail * direction[i] * settled
-        store(doubt, i * SHARED, row_head)
-        store(doubt, i * SHARED + _TAIL, row_tail)
-        doubt[i, i] += _WANDER / steepness if doubt[i, i] < _DOUBT else 0.0
+    for i in OFFSETS, SLOPES:  # Below zero, their own steps would lead the wrong way.
+        weights.shared[i] = max(weights.shared[i], 0.0)
 
 
 @inlined
@@ -125,19 +147,19 @@ def _gather_pulls(sheet: Any, errors: Array, classes: int) -> Any:
 def follow_loss(weights: Weights, sheet: Any, label: int, weight: float, classes: int) -> None:
     """One step down the log-loss of the record on the sheet."""
     speaking, errors = sheet.used[1], sheet.errors
-    prior = shift = 0.0
     for other in range(classes):
         error = (sheet.proba[other] - (other == label)) * weight
         errors[other] = error if abs(error) > 1e-9 else 0.0
-        prior += error * sheet.priors[other, 0]
-        shift += error * sheet.priors[other, 1]
         _adagrad(weights.biases[other, min(speaking, 1)], errors[other], np.float32(_BIAS_RATE))
     if not speaking:
         return
 
     by_table = _gather_pulls(sheet, errors, classes)
-    # What all columns ask for is left to the shared weights, or copies would overshoot together.
-    common, damping = single(by_table) / speaking, np.float32(1 / math.sqrt(speaking))
+    # What all columns ask for is mostly left to the shared weights, or copies would overshoot.
+    common, damping = (
+        single(by_table) / speaking * _LEFT_TO_SHARED,
+        np.float32(1 / math.sqrt(speaking)),
+    )
     for speaker in range(speaking):
         witness = sheet.witnesses[sheet.speakers[speaker]]
         own, pull = witness["column"] * 2 * TABLES, load(sheet.pulls, speaker * TABLES)
@@ -150,7 +172,4 @@ def follow_loss(weights: Weights, sheet: Any, label: int, weight: float, classes
                 pair = weights.slopes[witness["column"], other]
                 _adagrad(pair, errors[other] * witness["z"], np.float32(_SLOPE_RATE) * damping)
 
-    gradient = sheet.gradient[0]
-    store(gradient, 0, by_table)
-    gradient[PRIOR], gradient[RECENT_PRIOR] = prior, shift
-    _newton(weights, gradient, sheet.gradient[1], sheet.proba[label])
+    _newton(weights, sheet, label, weight, classes)

@@ -33,9 +33,20 @@ NO_ROOM, TOO_WIDE = -2, -3
 # An unmarked column turns into text once new phrases lead repeated values by this many.
 _PHRASES_FOR_TEXT = 24
 
+# A pair's `parts` are the keys of its two columns. `marked` ones were named by the user.
 _COLUMN = record(
-    mean="f8", variance="f8", numbers="i8", entry="u4", bins="i4", phrases="i4", marked="?"
+    mean="f8",
+    variance="f8",
+    numbers="i8",
+    parts=("u8", 2),
+    entry="u4",
+    bins="i4",
+    phrases="i4",
+    marked="?",
 )
+_PAIR = record(own="i8", first="i8", second="i8")
+# The items of one column in the current record, if `stamp` is the current pass.
+_SPAN = record(stamp="i8", start="i4", end="i4")
 # One entry that the current record holds. `source` is its cell, and `place` its bin.
 # A token's `number` is how often it came.
 ITEM = record(number="f8", entry="u4", column="u4", source="u4", place="i2", kind="u1", active="?")
@@ -79,13 +90,17 @@ class Encoder(NamedTuple):
     passes: Array
     # Of the last record: the same whatever its keys' order and wherever the bins have moved.
     fingerprint: Array
+    pairs: Array  # Rows of the column table.
+    spans: Array  # column
 
     @classmethod
     def of(cls, vocabulary: Vocabulary, columns: Columns) -> Self:
         token = np.zeros(TOKEN_BYTES, np.uint8)
         visits = np.zeros(len(vocabulary.entries), np.int64)
         counters = np.zeros(1, np.int64), np.zeros(1, np.uint64)
-        return cls(vocabulary, columns, Index.of(vocabulary), token, visits, *counters)
+        pairing = np.zeros(0, _PAIR), np.zeros(len(columns.table), _SPAN)
+        encoder = cls(vocabulary, columns, Index.of(vocabulary), token, visits, *counters, *pairing)
+        return encoder.with_pairs_listed()
 
     @classmethod
     def fresh(cls, marks: Marks, max_values: int) -> Self:
@@ -95,18 +110,36 @@ class Encoder(NamedTuple):
         encoder.columns.cap[0] = max_values // (binning.BINS + 4) + len(marks.spelled())
         for names, is_text in (marks.text, True), (marks.categorical, False):
             for name in sorted(set(map(pack_name, names))):
-                encoder = encoder.with_room(0)
-                _mark_column(encoder, np.frombuffer(name, np.uint8), is_text, np.zeros(0))
+                encoder, row = encoder.with_column(name)
+                column = encoder.columns.table[row]
+                column["marked"] = True
+                if is_text:
+                    encoder.vocabulary.entries["standing"][column["entry"]] = TEXT
         return encoder
 
+    def with_column(self, name: bytes, identity: bytes | None = None) -> tuple[Self, int]:
+        """With this column, if it is new, and its row. Its key is from `identity` or its name."""
+        encoder = self.with_room(binning.BINS)
+        arrays = (np.frombuffer(each, np.uint8) for each in (name, identity or name))
+        return encoder, _ensure_column(encoder, *arrays)
+
     def with_fixed_bins(self, edges: Mapping[Hashable, Array]) -> Self:
-        """Add columns whose numbers are cut at these inner edges."""
+        """With columns whose numbers are cut at these inner edges."""
         encoder = self
         for name, inner in edges.items():
-            encoder = encoder.with_room(binning.BINS)
-            packed = np.frombuffer(pack_name(name), np.uint8)
-            _mark_column(encoder, packed, False, np.append(inner, math.inf))
+            encoder, row = encoder.with_column(pack_name(name))
+            _fix_bins(encoder, row, np.append(inner, math.inf))
         return encoder
+
+    def column_keys(self) -> Array:
+        return self.vocabulary.entries["key"][self.columns.live()["entry"]]
+
+    def with_pairs_listed(self) -> Self:
+        table, keys = self.columns.live(), self.column_keys()
+        own = np.flatnonzero(table["parts"][:, 0])
+        rows = dict(zip(keys.tolist(), range(len(keys)), strict=True)) if len(own) else {}
+        listed = [(row, *map(rows.get, table["parts"][row].tolist())) for row in own.tolist()]
+        return self._replace(pairs=np.array([pair for pair in listed if None not in pair], _PAIR))
 
     def trimmed(self) -> tuple[Vocabulary, Columns]:
         """Views without the spare room."""
@@ -116,7 +149,8 @@ class Encoder(NamedTuple):
         """With space for a column and this many values."""
         vocabulary, columns = self.vocabulary.with_room(width + 1), self.columns.with_room()
         if vocabulary.entries is self.vocabulary.entries:
-            return self._replace(vocabulary=vocabulary, columns=columns)
+            spans = with_room(self.spans, len(columns.table))
+            return self._replace(vocabulary=vocabulary, columns=columns, spans=spans)
         return self.of(vocabulary, columns)
 
     def feature_names(self, features: Array) -> list[Any]:
@@ -143,18 +177,20 @@ def _add_column(
 
 
 @kernel
-def _mark_column(encoder: Encoder, name: Array, is_text: bool, edges: Array) -> None:
-    """Add a column that the user has named. There must be room for it."""
-    key = column_key(name, 0, len(name))
-    entry = _add_column(encoder.vocabulary, encoder.index, encoder.columns, key, name)
-    row = encoder.columns.used[0] - 1
+def _ensure_column(encoder: Encoder, name: Array, identity: Array) -> int:
+    key = column_key(identity, 0, len(identity))
+    entry = find(encoder.vocabulary, encoder.index, key)
+    if entry == ABSENT:
+        entry = _add_column(encoder.vocabulary, encoder.index, encoder.columns, key, name)
+    return encoder.vocabulary.entries[entry]["column"]
+
+
+@kernel
+def _fix_bins(encoder: Encoder, row: int, edges: Array) -> None:
     column, bins = encoder.columns.table[row], encoder.columns.bins[row]
-    column["marked"] = True
     for place in range(len(edges)):
         bins[place]["entry"], bins[place]["edge"] = add_bin(encoder, column), edges[place]
         column["bins"] += 1
-    if is_text:
-        encoder.vocabulary.entries[entry]["standing"] = TEXT
 
 
 @inlined

@@ -159,12 +159,12 @@ class RecordBatch:
                     packed[row] = _carefully(records[row], spelled)
         except InputError as error:
             raise RecordError(row, str(error)) from None
-        self._all = Chunk(data, cells, bounds)
+        self.whole = Chunk(data, cells, bounds)
 
     def __len__(self) -> int:
-        return len(self._all.bounds) - 1
+        return len(self.whole.bounds) - 1
 
     def chunks(self) -> Iterator[Chunk]:
-        step = max(1, CELLS_PER_CHUNK * len(self) // max(1, len(self._all.cells)))
+        step = max(1, CELLS_PER_CHUNK * len(self) // max(1, len(self.whole.cells)))
         for start in range(0, len(self), step):
-            yield self._all._replace(bounds=self._all.bounds[start : start + step + 1])
+            yield self.whole._replace(bounds=self.whole.bounds[start : start + step + 1])

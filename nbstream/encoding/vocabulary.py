@@ -11,16 +11,24 @@ from nbstream.arrays import Array, record, spans, with_room
 from nbstream.encoding.values import MAX_NAME_BYTES, unpack_name
 from nbstream.jit import called, inlined, kernel, signed
 
-COLUMN, CATEGORY, BIN, TOKEN = range(4)
+# A column may give a record many entries of the last two kinds.
+COLUMN, CATEGORY, BIN, TOKEN, PAIRED = range(5)
 # A feature is active unless DROPPED. UNJUDGED ones are new, or too rare for χ² to speak of.
 # A TEXT column is no feature itself; its tokens are.
 UNJUDGED, CHOSEN, DROPPED, TEXT = range(4)
 ABSENT = -1
 
 # `feature` is the id of the entry that is ranked: a token's own, or else its column's.
-# `column` is a row of the column table.
+# `column` is a row of the column table. `dropped_in` has a bit for each period of the stream.
 ENTRY = record(
-    key="u8", name_start="i8", feature="u4", column="u4", name_size="u2", kind="u1", standing="u1"
+    key="u8",
+    name_start="i8",
+    feature="u4",
+    column="u4",
+    dropped_in="u4",
+    name_size="u2",
+    kind="u1",
+    standing="u1",
 )
 _USED = record(entries="i8", name_bytes="i8", cap="i8")
 

@@ -5,7 +5,6 @@ import os
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 from river import base
 
 from nbstream.arrays import unflatten
@@ -138,8 +137,7 @@ class Classifier(base.Classifier):
             return engine.run_batch(batch, check_targets(y, w, len(batch)))
         with engine.lock:  # Throughout, so that one subset answers for every row.
             batch = read_batch(X, engine.spelled, engine.active_columns)
-            unlabelled = Targets([None], np.zeros(len(batch), np.int64), np.zeros(len(batch)))
-            return engine.run_batch(batch, unlabelled)
+            return engine.run_batch(batch, Targets.unlabelled(len(batch)))
 
     @property
     def classes(self) -> list[Hashable]:
@@ -152,7 +150,8 @@ class Classifier(base.Classifier):
         """The names of the columns that the model knows, active or not."""
         with self._engine.lock:
             encoder = self._engine.state.encoder
-            return encoder.feature_names(encoder.columns.live()["entry"])
+            table = encoder.columns.live()
+            return encoder.feature_names(table["entry"][~table["parts"].any(1)])
 
     @property
     def records(self) -> int:

@@ -89,8 +89,10 @@ class Engine:
         if self._active_columns[0] != self._columns_used[0]:
             encoder = self.state.encoder
             ids = encoder.columns.live()["entry"]
-            active = ids[encoder.vocabulary.entries["standing"][ids] != DROPPED]
-            self._active_columns = len(ids), frozenset(encoder.feature_names(active))
+            is_read = encoder.vocabulary.entries["standing"][ids] != DROPPED
+            pairs = encoder.pairs[is_read[encoder.pairs["own"]]]
+            is_read[pairs["first"]] = is_read[pairs["second"]] = True
+            self._active_columns = len(ids), frozenset(encoder.feature_names(ids[is_read]))
         return self._active_columns[1]
 
     def narrowed(self, x: records.Record) -> records.Record:

@@ -53,5 +53,13 @@ def explain(
         order = np.argsort(-np.ptp(added, axis=1), kind="stable")
         names = encoder.feature_names(encoder.vocabulary.entries["feature"][entries[order]])
         for name, row in zip(names, added[order].tolist(), strict=True):
-            explanation[name] = dict(zip(classes, row, strict=True))
+            before = explanation.get(name, {})  # A pair with a text has several values.
+            explanation[name] = {
+                y: before.get(y, 0.0) + share for y, share in zip(classes, row, strict=True)
+            }
+        if len(explanation) < len(names):
+            for name in sorted(
+                explanation, key=lambda name: -np.ptp(list(explanation[name].values()))
+            ):
+                explanation[name] = explanation.pop(name)
     return explanation

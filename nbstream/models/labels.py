@@ -22,6 +22,10 @@ class Targets(NamedTuple):
     codes: Array
     weights: Array
 
+    @classmethod
+    def unlabelled(cls, rows: int) -> "Targets":
+        return cls([None], np.zeros(rows, np.int64), np.zeros(rows))
+
     def rows(self, span: slice) -> "Targets":
         return Targets(self.labels, self.codes[span], self.weights[span])
 

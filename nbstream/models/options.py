@@ -25,6 +25,16 @@ def marks(text: Names, categorical: Names) -> Marks:
     return found
 
 
+def pairs(given: Iterable[Iterable[Hashable]] | None) -> list[tuple[Hashable, ...]] | None:
+    if given is None:
+        return None
+    listed = [tuple(names(pair, "pairs") or ()) for pair in given]
+    for pair in listed:
+        if len(set(pair)) != 2 or len(pair) != 2:
+            raise InputError(f'pairs must be like [("user", "genre")], but one is {pair!r}')
+    return listed
+
+
 def whole(value: Any, option: str, least: int, most: int) -> int:
     if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
         raise InputError(f"{option} must be a whole number from {least} to {most}, not {value!r}")

@@ -1,15 +1,20 @@
 """`StreamingNB`, the classifier that keeps choosing its own features."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from nbstream.counting.scoring import scaled_shares
+from nbstream.encoding.pairs import with_pair
+from nbstream.encoding.records import Record, RecordBatch
+from nbstream.errors import InputError
 from nbstream.models import options
 from nbstream.models.classifier import Classifier
 from nbstream.models.inspection import Explanation, Ranking, explain, rank
 from nbstream.models.labels import Costs, check_costs
-from nbstream.models.streaming_engine import StreamingEngine, start
+from nbstream.models.streaming_engine import Candidates, StreamingEngine, start
 from nbstream.selection.choice import window_scores
 from nbstream.selection.cuts import METHODS
 from nbstream.selection.selector import Swap
@@ -30,6 +35,10 @@ class StreamingNB(Classifier):
     selection
         How to propose cuts in the ranking: "pelt", "fdr", or ruptures' "binseg", "bottomup" or
         "window". None uses every feature.
+    pairs
+        Pairs of columns whose values matter together, such as `[("user", "genres")]`.
+    max_pairs
+        How many more pairs the model may find by itself.
     costs
         What it costs to miss each class, as `{label: cost}`, or "balanced" to make every
         class matter alike however rare it is.
@@ -61,6 +70,8 @@ class StreamingNB(Classifier):
         text: options.Names = None,
         categorical: options.Names = None,
         selection: str | None = "pelt",
+        pairs: Iterable[Iterable[Hashable]] | None = None,
+        max_pairs: int = 16,
         costs: Costs = None,
         window: int = 4000,
         max_values: int = 500_000,
@@ -68,10 +79,15 @@ class StreamingNB(Classifier):
     ) -> None:
         encoder = self._begin(text, categorical, max_values)
         self.selection = options.one_of(selection, "selection", (*METHODS, None))
+        self.pairs = options.pairs(pairs)
+        self.max_pairs = options.whole(max_pairs, "max_pairs", 0, 1000)
+        for first, second in self.pairs or ():
+            encoder = with_pair(encoder, first, second, named=True)
+            encoder.columns.cap[0] += 3
         self.window = options.whole(window, "window", 16, 10**8)
         self.seed = seed if seed is None else options.whole(seed, "seed", -(2**63), 2**64 - 1)
         seed = int.from_bytes(os.urandom(8)) if self.seed is None else self.seed
-        learnt = start(encoder, selection is not None, self.window, seed)
+        learnt = start(encoder, selection is not None, self.max_pairs, self.window, seed)
         self._engine = StreamingEngine(learnt, self._marks, check_costs(costs), (), selection)
 
     @classmethod
@@ -83,6 +99,29 @@ class StreamingNB(Classifier):
     def swaps(self) -> list[Swap]:
         with self._engine.lock:
             return list(self._engine.selector.swaps)
+
+    def answer_candidates(self, shared: Record, candidates: Sequence[Record]) -> Candidates:
+        """`answer_many` for `shared | candidate`, with the work on `shared` done only once."""
+        batch = RecordBatch(candidates, self._engine.spelled)
+        for name in set().union(*candidates).intersection(shared):
+            raise InputError(f"{name!r} is in both the shared record and a candidate")
+        return self._engine.run_candidates(shared, batch)
+
+    def threshold(self, label: Hashable, false_positive_rate: float) -> float:
+        """The probability of `label` that only this share of other classes' records exceed.
+
+        It comes from what was predicted for the latest `window` records before each was learnt.
+        It is 1 until there are enough of them to keep the promise.
+        """
+        rate = options.amount(false_positive_rate, "false_positive_rate", 1)
+        with self._engine.lock:
+            window, place = self._engine.state.window, self._engine.classes.get(label, -1)
+            places = window.kept()
+            others = window.proba[places[window.rows["label"][places] != place]].astype(float)
+        allowed = min(int(rate * (len(others) + 1)), len(others))
+        if not allowed or place < 0:
+            return 1.0
+        return float(np.partition(others[:, place] / others.sum(1).clip(1e-30), -allowed)[-allowed])
 
     def _rank(self) -> Ranking:
         return rank(self._engine.state.encoder, window_scores(self._engine.state))

@@ -1,24 +1,41 @@
 """The chores of a streaming model: thinning its samples and re-selecting its features."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
+from nbstream.arrays import Array
 from nbstream.counting import samples, state
+from nbstream.counting.familiarity import familiarity
 from nbstream.encoding.cells import Marks
 from nbstream.encoding.encoder import Encoder
+from nbstream.encoding.pairs import with_pair
+from nbstream.encoding.records import Record, RecordBatch
+from nbstream.encoding.renumbering import Kept
+from nbstream.encoding.vocabulary import DROPPED
 from nbstream.models.engine import Engine
-from nbstream.models.labels import Costs
+from nbstream.models.labels import Costs, Targets
+from nbstream.selection.pairing import promising_pairs
 from nbstream.selection.selector import NEVER, Selector, Swap, schedule_check
 
 
-def start(encoder: Encoder, selects: bool, window: int, seed: int) -> state.Learnt:
+def start(encoder: Encoder, selects: bool, max_pairs: int, window: int, seed: int) -> state.Learnt:
     """What a model knows before its first record."""
     empty = state.State.of(state.Learnt.empty(window, reservoir=max(16, window // 8)))
     begun = empty._replace(encoder=encoder).with_room()
     begun.clock["seed"], begun.clock["next_check"] = seed % 2**64, NEVER
     if selects:
+        begun.clock["max_pairs"] = max_pairs
         schedule_check(begun)
     return begun.learnt()
+
+
+class Candidates(NamedTuple):
+    """`Answers`, and for each candidate how many records held the rarest of its categories."""
+
+    proba: Array
+    choices: Array
+    classes: list[Hashable]
+    familiarity: Array
 
 
 class StreamingEngine(Engine):
@@ -47,6 +64,52 @@ class StreamingEngine(Engine):
         for sample in self.state.window, self.state.reservoir:
             if samples.is_overfull(sample):
                 sample.thin()
+        clock = self.state.clock[0]
+        may_search = clock["max_pairs"] and clock["now"] >= max(
+            clock["next_search"], clock["next_check"]
+        )
         if self.selector.tend(self.state):
             self._active_columns = (-1, frozenset())
+        if may_search:
+            self._renew_pairs()
         super().do_chores()
+
+    def _renew_pairs(self) -> None:
+        """Forget the pairs that the search found and selection dropped, and look for others."""
+        clock, encoder = self.state.clock[0], self.state.encoder
+        table, entries = encoder.columns.live(), encoder.vocabulary.live()
+        is_found = table["parts"].any(1) & ~table["marked"]
+        stays = ~is_found | (entries["standing"][table["entry"]] != DROPPED)
+        if not stays.all():
+            kept = Kept(stays[entries["column"]], stays)
+            self.adopt(state.State.of(self.state.learnt().keeping(kept)))
+            encoder = self.state.encoder
+        room = int(clock["max_pairs"] - (is_found & stays).sum())
+        found = promising_pairs(self.state, room) if room > 0 else []
+        for rows in found:
+            first, second = sorted(
+                encoder.feature_names(encoder.columns.table["entry"][list(rows)]), key=str
+            )
+            encoder = with_pair(encoder, first, second, named=False)
+        if found:
+            self.adopt(self.state._replace(encoder=encoder).with_room())
+            self.state.weights.loosen()
+        clock["next_search"] = clock["now"] + self.state.age() // 3
+
+    def run_candidates(self, shared: Record, batch: RecordBatch) -> Candidates:
+        """The shared record is encoded and scored once, and then stays on the desk."""
+        with self.lock:
+            while True:
+                self.run_record(shared, 0, 0.0)
+                desk, sheet = self.state.desk, self.state.sheet
+                sheet.given[0], sheet.given_added[:] = (desk.width[0], sheet.used[1]), sheet.added
+                try:
+                    answers = self.run_batch(batch, Targets.unlabelled(len(batch)))
+                finally:
+                    sheet.given[0], sheet.given_added[:] = (0, 0), 0
+                if self.state.desk is desk:  # Or a wide candidate needed a new one.
+                    encoder = self.state.encoder
+                    counts = familiarity(
+                        encoder.vocabulary, encoder.index, self.state.tables, batch.whole
+                    )
+                    return Candidates(*answers, counts)

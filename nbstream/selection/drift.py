@@ -1,5 +1,6 @@
 """Whether a rise in the loss is a drift, and what a drift changes."""
 
+from nbstream.counting.scorecard import DRIFTS
 from nbstream.counting.state import State
 from nbstream.counting.watch import ALARM, Watch
 
@@ -29,8 +30,9 @@ def respond(state: State, length: int) -> None:
     """Cut the window and the reservoir back to the drift, and let the weights move freely."""
     clock = state.clock[0]
     clock["epoch"], clock["drifted"] = clock["now"] - length, True
-    state.window.forget_before(clock["epoch"])
-    state.reservoir.forget_before(clock["epoch"])
+    state.window.used["since"] = state.reservoir.used["since"] = clock["epoch"]
+    clock["next_search"] = clock["now"]
+    state.card.latest_period()[DRIFTS] += 1
     state.watch.level.fill(0)
     state.tables.fade_recent(_RECENT_KEPT)
     state.weights.loosen()

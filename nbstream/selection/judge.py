@@ -29,7 +29,7 @@ def _evidence(
         for at in range(row["start"], end):
             entry = vocabulary[reservoir.entries[at]]
             tier = min(tiers[entry["feature"]], candidates)
-            if entry["kind"] != TOKEN:
+            if entry["kind"] < TOKEN:
                 for label in range(classes):
                     plain[tier, label] += reservoir.shares[at, label]
                 continue
@@ -106,7 +106,7 @@ class Verdict:
         rows = reservoir.rows[places]
         weights = reservoir.fair_weights(places)
         weights /= weights.mean()
-        baselines = np.log(reservoir.baselines[places].astype(float) + 1e-9)
+        baselines = np.log(reservoir.proba[places].astype(float) + 1e-9)
         labels = rows["label"].copy()
         self._weights = weights / len(rows)
         self._losses = np.array(

@@ -8,9 +8,11 @@ import numpy as np
 
 from nbstream.arrays import Array
 from nbstream.counting.samples import all_occur
+from nbstream.counting.scorecard import SWAPS
 from nbstream.counting.state import State
 from nbstream.counting.watch import is_alarmed
 from nbstream.encoding.vocabulary import CHOSEN, DROPPED
+from nbstream.selection.activity import note_swap
 from nbstream.selection.choice import choose, silence_began
 from nbstream.selection.drift import drift_length, respond
 
@@ -100,6 +102,8 @@ def _swap(state: State, method: str) -> Swap | None:
     removed = choice.features[was_active & ~is_active]
     if not len(added) and not len(removed):
         return None
+    note_swap(state, added, removed)
+    state.card.latest_period()[SWAPS] += 1
     return Swap(
         int(state.clock["now"][0]),
         reason,

@@ -1,0 +1,113 @@
+"""The search for pairs of columns that explain the model's recent mistakes.
+
+If two columns only add up, the errors in each cell of their joint table sum to about zero.
+"""
+
+import math
+
+import numpy as np
+
+from nbstream.arrays import Array
+from nbstream.counting.samples import Sample
+from nbstream.counting.state import State
+from nbstream.encoding.vocabulary import TEXT, TOKEN
+from nbstream.jit import inlined, kernel, signed
+from nbstream.selection.choice import window_scores
+
+_MOST_COLUMNS, _LEVELS = 48, 32
+_BUDGET = 1 << 22  # Pairs times rows times classes, in one search.
+_FEWEST_ROWS, _MOST_AT_ONCE = 100, 4
+_LEAST_Z, _LEAST_GAIN = 4.5, 0.02  # The gain is a share of the log-loss.
+
+
+@kernel
+def _levels(window: Sample, places: Array, vocabulary: Array, slots: Array, count: int) -> Array:
+    """column × row. 0 is absence, and the last level stands for all that came later."""
+    codes = np.zeros((count, len(places)), np.uint8)
+    level_of, used = np.zeros(len(vocabulary), np.uint8), np.zeros(count, np.uint8)
+    for at in range(len(places)):
+        row = window.rows[places[at]]
+        for entry in window.entries[row["start"] : row["start"] + row["size"]]:
+            slot = slots[vocabulary[entry]["column"]]
+            if slot >= 0 and vocabulary[entry]["kind"] < TOKEN:
+                if not level_of[entry]:
+                    level_of[entry] = used[slot] = min(used[slot] + 1, _LEVELS - 1)
+                codes[slot, at] = level_of[entry]
+    return codes
+
+
+@inlined
+def _surprise(
+    first: Array, second: Array, stride: int, errors: Array, sums: Array
+) -> tuple[float, float]:
+    """How far the cells' errors are from cancelling, and how far by luck. Leaves `sums` zero."""
+    found = expected = 0.0
+    for own in errors:
+        cells = 0
+        for row in range(len(own)):
+            at = np.uint64(first[row] * stride + second[row])
+            sums[at, 0] += own[row]
+            sums[at, 1] += own[row] * own[row]
+            cells = max(cells, signed(at) + 1)
+        for cell in range(cells):
+            found += sums[cell, 0] ** 2 / (sums[cell, 1] + 0.5)
+            expected += sums[cell, 1] / (sums[cell, 1] + 0.5)
+            sums[cell, 0] = sums[cell, 1] = 0.0
+    return found, expected
+
+
+@kernel
+def _interactions(codes: Array, sizes: Array, errors: Array) -> tuple[Array, Array]:
+    """For each pair, its z and its gain in log-likelihood, beyond what either gives alone."""
+    count, sums = len(codes), np.zeros((_LEVELS * _LEVELS, 2))
+    z, gain, alone = np.zeros((count, count)), np.zeros((count, count)), np.zeros(count)
+    share = 1.0 if len(errors) == 1 else 1 - 1 / len(errors)  # A row's errors sum to zero.
+    for a in range(count):
+        found, expected = _surprise(codes[a], codes[a], 0, errors, sums)
+        alone[a] = max(0.0, found - expected)
+        for b in range(a):
+            found, expected = _surprise(codes[a], codes[b], sizes[b], errors, sums)
+            found = max(0.0, found - alone[a] - alone[b])
+            z[a, b] = math.sqrt(2 * share * found) - math.sqrt(2 * share * expected)
+            gain[a, b] = share * (found - expected) / 2
+    return z, gain
+
+
+def _columns_to_try(state: State) -> Array:
+    """Half are the best active ones, and the rest take turns."""
+    encoder, clock = state.encoder, state.clock[0]
+    table, keys = encoder.columns.live(), encoder.column_keys()
+    is_text = encoder.vocabulary.entries["standing"][table["entry"]] == TEXT
+    rows = np.flatnonzero(~is_text & ~table["parts"].any(1))
+    turn = np.random.default_rng([clock["seed"], clock["now"]]).integers(2**62) * 2 + 1
+    rows = rows[(keys[rows] * np.uint64(turn)).argsort()]
+    if len(rows) <= _MOST_COLUMNS:
+        return rows
+    scores, z = window_scores(state), np.full(len(encoder.vocabulary.entries), -np.inf)
+    z[scores.features] = scores.z
+    best = rows[np.argsort(-z[table["entry"][rows]], kind="stable")[: _MOST_COLUMNS // 2]]
+    return np.concatenate([best, rows[~np.isin(rows, best)][: _MOST_COLUMNS // 2]])
+
+
+def promising_pairs(state: State, room: int) -> list[tuple[int, int]]:
+    """Rows of the column table, best pair first."""
+    encoder, window, classes = state.encoder, state.window, len(state.tables.totals)
+    columns = _columns_to_try(state)
+    work = len(columns) ** 2 // 2 * (1 if classes == 2 else classes)
+    places = window.current()[-(_BUDGET // max(1, work) + 1) :]
+    if len(columns) < 2 or classes < 2 or len(places) < _FEWEST_ROWS:
+        return []
+    slots = np.full(len(encoder.columns.live()), -1)
+    slots[columns] = np.arange(len(columns))
+    codes = _levels(window, places, encoder.vocabulary.live(), slots, len(columns))
+    rows, proba = window.rows[places], window.proba[places].astype(float)
+    is_label = rows["label"][:, None] == np.arange(classes)
+    errors = (is_label - proba) * (rows["weight"] / rows["weight"].mean())[:, None]
+    errors = errors.T[: 1 if classes == 2 else classes].copy()
+    z, gain = _interactions(codes, codes.max(1) + np.int64(1), errors)
+    loss = -np.log(proba[is_label].clip(0.01)).sum()
+    taken = {frozenset(pair) for pair in encoder.pairs[["first", "second"]].tolist()}
+    a, b = np.nonzero((z > _LEAST_Z) & (gain > _LEAST_GAIN * loss))
+    order = np.argsort(-gain[a, b], kind="stable")
+    found = zip(columns[a[order]].tolist(), columns[b[order]].tolist(), strict=True)
+    return [pair for pair in found if frozenset(pair) not in taken][: min(room, _MOST_AT_ONCE)]
