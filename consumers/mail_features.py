@@ -79,9 +79,11 @@ def features(raw: bytes) -> dict[str, str]:
         kind = part.get_content_type()
         with contextlib.suppress(Exception):  # Broken MIME fails in many ways.
             suffix = _header(part.get_filename()).rpartition(".")[2]
-            kinds.append(
-                f"{kind} {suffix} {part.get_content_charset('')} {part['content-transfer-encoding'] or ''}"
+            charset, transfer = (
+                part.get_content_charset(""),
+                part.get("content-transfer-encoding", ""),
             )
+            kinds.append(f"{kind} {suffix} {charset} {transfer}")
             if not part.is_multipart() and kind.startswith(("text/", "multipart/", "message/")):
                 text = _decoded(part.get_payload(decode=True), part.get_content_charset())
                 links += _LINK.findall(text)

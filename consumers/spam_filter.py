@@ -64,8 +64,11 @@ def judge(
     return {"verdict": verdict(model, spam, budget), "spam": spam, "tokens": shown}
 
 
-def p_spam(proba: dict[str, float]) -> float:
-    return proba.get("spam", 0.0) if proba else 0.5
+def p_spam(model: nbstream.StreamingNB, proba: dict[str, float]) -> float:
+    """Until it has seen both kinds the model is certain, so Laplace's rule stands in."""
+    if len(proba) < 2:
+        return (model.records * ("spam" in proba) + 1) / (model.records + 2)
+    return proba["spam"]
 
 
 def messages(path: str) -> Iterator[tuple[str, bytes]]:
@@ -109,7 +112,10 @@ def classify(model: Path, mail: Mail = "-", budget: Budget = 0.005) -> None:
         x = features(raw)
         print(
             json.dumps(
-                {"id": key, **judge(learner, x, p_spam(learner.predict_proba_one(x)), budget)}
+                {
+                    "id": key,
+                    **judge(learner, x, p_spam(learner, learner.predict_proba_one(x)), budget),
+                }
             )
         )
 
@@ -130,7 +136,7 @@ def replay(file: Path, scores: Annotated[Path, typer.Option()], budget: Budget =
                     f'{file}, line {number}: expected {{"raw": text, "label": "spam" or "ham"}}'
                 )
             x = features(raw)
-            spam = p_spam(model.predict_proba_one(x))
+            spam = p_spam(model, model.predict_proba_one(x))
             written.append(f"{spam}\n")
             seen[label] += 1
             flagged[label] += verdict(model, spam, budget) == "spam"
@@ -162,7 +168,7 @@ def hooks(budget: float) -> Any:
         return report.id, report.label.value
 
     def respond(model: Any, event: kafka.Event, usual: dict[str, Any]) -> dict[str, Any]:
-        judged = judge(model, event.features, p_spam(usual["probabilities"]), budget)
+        judged = judge(model, event.features, p_spam(model, usual["probabilities"]), budget)
         return {"id": event.id, **judged, "model_version": usual["model_version"]}
 
     return kafka.Hooks(event, label, respond)

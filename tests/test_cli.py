@@ -103,8 +103,8 @@ def test_predict_and_inspect(cli):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", b"v,label\n1,a\n2,b,extra\n", "3"),
-        ("a.csv", b"v,label\n1,a\n2\n", "3"),
+        ("a.csv", b"v,label\n1,a\n2,b,extra\n", "line 3"),
+        ("a.csv", b"v,label\n1,a\n2\n", "line 3"),
         ("a.csv", b"v,Label\n1,a\n", "did you mean 'Label'"),
         ("a.csv", b"v,label\n", "no records"),
         ("a.csv", b"", "a.csv"),

@@ -39,16 +39,21 @@ def _options(
 
 @app.command(epilog="Example: nbstream run sms.csv --label label --text text --model sms.nbs")
 def run(
+    context: typer.Context,
     file: shared.File,
     label: shared.Label,
     text: shared.Text = None,
     categorical: shared.Categorical = None,
     ignore: shared.Ignore = None,
+    label_case: shared.LabelCase = None,
     model: Annotated[
         Path | None, typer.Option(help="Resume from this file, and save to it.")
     ] = None,
     output: Annotated[Path | None, typer.Option(help="Write the predictions to this CSV.")] = None,
+    report: shared.Report = None,
+    delay: Annotated[int, typer.Option(min=0, help="Learn each label this many rows late.")] = 0,
     as_json: shared.AsJson = False,
+    pair: shared.Pair = None,
     textbook: shared.Textbook = False,
     alpha: shared.Alpha = None,
     selection: shared.Selection = None,
@@ -57,77 +62,85 @@ def run(
     format: shared.Format = None,
     delimiter: shared.Delimiter = None,
     encoding: shared.Encoding = "utf-8",
+    decimal: shared.Decimal = ".",
+    thousands: shared.Thousands = "",
+    skip_lines: shared.SkipLines = 0,
+    skip_bad_rows: shared.SkipBadRows = False,
 ) -> None:
     """Predict each row and then learn it. A row with an empty label is only predicted."""
-    from nbstream.cli.labelled import Roles
-    from nbstream.cli.recipe import Recipe
-    from nbstream.cli.run import run_file
-    from nbstream.edges.readers import Source
+    from nbstream.cli.run import Outputs, run_file
 
-    roles = Roles(label, [*(text or ()), *(categorical or ())], ignore or [])
-    recipe = Recipe(text, categorical, textbook, alpha, selection, balanced, cost)
-    run_file(Source(file, format, delimiter, encoding), roles, recipe, model, output, as_json)
+    outputs = Outputs(model, output, report, as_json)
+    run_file(shared.source(context), shared.roles(context), shared.recipe(context), delay, outputs)
 
 
 @app.command(epilog="Example: nbstream predict sms.nbs new.csv > predictions.csv")
 def predict(
+    context: typer.Context,
     model: shared.ModelFile,
     file: shared.File,
     output: Annotated[Path | None, typer.Option(help="Write here, not to standard output.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Add each row's reasons.")] = False,
     balanced: shared.Balanced = False,
     cost: shared.Cost = None,
     format: shared.Format = None,
     delimiter: shared.Delimiter = None,
     encoding: shared.Encoding = "utf-8",
+    decimal: shared.Decimal = ".",
+    thousands: shared.Thousands = "",
+    skip_lines: shared.SkipLines = 0,
+    skip_bad_rows: shared.SkipBadRows = False,
 ) -> None:
     """Write each row's class and probabilities as CSV. Nothing is learnt."""
     from nbstream.cli.predict import predict_file
-    from nbstream.cli.recipe import Recipe
-    from nbstream.edges.readers import Source
 
-    recipe = Recipe(balanced=balanced, costs=cost)
-    predict_file(model, Source(file, format, delimiter, encoding), recipe, output)
+    predict_file(model, shared.source(context), shared.recipe(context), output, explain)
 
 
 @app.command(epilog="Example: nbstream select genes.csv --label disease --method fdr")
 def select(
+    context: typer.Context,
     file: shared.File,
     label: shared.Label,
     text: shared.Text = None,
     categorical: shared.Categorical = None,
     ignore: shared.Ignore = None,
+    label_case: shared.LabelCase = None,
     method: Annotated[str, typer.Option(help="cv, paper, fdr, binseg, bottomup or window.")] = "cv",
     seed: Annotated[int, typer.Option(min=0, help="Decides how the rows are split.")] = 0,
     model: Annotated[Path | None, typer.Option(help="Save the fitted model here.")] = None,
+    report: shared.Report = None,
     top: shared.Top = 20,
     as_json: shared.AsJson = False,
     format: shared.Format = None,
     delimiter: shared.Delimiter = None,
     encoding: shared.Encoding = "utf-8",
+    decimal: shared.Decimal = ".",
+    thousands: shared.Thousands = "",
+    skip_lines: shared.SkipLines = 0,
+    skip_bad_rows: shared.SkipBadRows = False,
 ) -> None:
     """Choose the features of a whole table, which must fit in memory."""
-    from nbstream.cli.labelled import Roles
     from nbstream.cli.select import select_file
-    from nbstream.edges.readers import Source
 
-    roles = Roles(label, [*(text or ()), *(categorical or ())], ignore or [])
     options = {"method": method, "seed": seed, "text": text, "categorical": categorical}
-    select_file(Source(file, format, delimiter, encoding), roles, options, model, top, as_json)
+    select_file(shared.source(context), shared.roles(context), options, model, report, top, as_json)
 
 
 @app.command(epilog="Example: nbstream inspect sms.nbs --top 40")
 def inspect(
     model: shared.ModelFile,
+    report: shared.Report = None,
     top: shared.Top = 20,
     as_json: shared.AsJson = False,
 ) -> None:
     """Show a model's classes, its best features and its latest swaps."""
     from nbstream.cli.inspect import inspect_model
 
-    inspect_model(model, top, as_json)
+    inspect_model(model, report, top, as_json)
 
 
-@app.command()
+@app.command(epilog="Example: nbstream demo")
 def demo() -> None:
     """Run a real data set and a drifting stream. Needs no download."""
     from nbstream.cli.demo import run_demo
@@ -140,6 +153,9 @@ def main() -> None:
         app()
     except NBStreamError as error:
         complain(str(error))
+        sys.exit(1)
+    except MemoryError:
+        complain("out of memory")
         sys.exit(1)
     except OSError as error:
         where = f"{os.fsdecode(error.filename)}: " if error.filename else ""

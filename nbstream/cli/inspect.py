@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from nbstream.cli.checks import require_writable
 from nbstream.cli.summary import show_ranking
 from nbstream.cli.terminal import announce_compiling, listed, show_table
 from nbstream.models.loading import load
@@ -20,9 +21,14 @@ def _swap_row(swap: Swap) -> tuple[str, ...]:
     return f"{swap.record:,}", swap.reason, *changes, verdict
 
 
-def inspect_model(path: Path, top: int, as_json: bool) -> None:
+def inspect_model(path: Path, report: Path | None, top: int, as_json: bool) -> None:
+    require_writable([report], [path])
     announce_compiling()
     model = load(path)
+    if report:
+        from nbstream.edges.report.page import write_report
+
+        write_report(model.overview(), path.name, report)
     ranking = model.ranking()
     if as_json:
         summary = {

@@ -14,7 +14,11 @@ from nbstream.errors import InputError
 if TYPE_CHECKING:
     from nbstream.kafka import Settings
 
-app = typer.Typer(help="Learn and predict on Kafka topics.", no_args_is_help=True)
+app = typer.Typer(
+    help="Learn and predict on Kafka topics.",
+    no_args_is_help=True,
+    epilog="Example: nbstream kafka run --bootstrap kafka:9092",
+)
 
 
 def _option(help: str, **more: Any) -> Any:
@@ -78,6 +82,7 @@ def learn(
     ] = None,
     label_wait: Annotated[float | None, Option(help="Seconds to wait for a label (a day).")] = None,
     default_label: Annotated[str | None, Option(help="What to learn if none comes.")] = None,
+    pair: shared.Pair = None,
     textbook: shared.Textbook = False,
     alpha: shared.Alpha = None,
     selection: shared.Selection = None,
@@ -95,10 +100,9 @@ def learn(
     property: Property = None,
 ) -> None:
     from nbstream import kafka, load
-    from nbstream.cli.recipe import Recipe
 
     settings = _settings(context)
-    recipe = Recipe(text, categorical, textbook, alpha, selection, balanced, cost)
+    recipe = shared.recipe(context)
     first = recipe.resume(load(model), model) if model else recipe.build()
     (kafka.run if context.info_name == "run" else kafka.learn)(first, settings)
 
@@ -131,6 +135,7 @@ def send(
     text: shared.Text = None,
     categorical: shared.Categorical = None,
     ignore: shared.Ignore = None,
+    label_case: shared.LabelCase = None,
     delay: Annotated[
         int | None, Option(min=0, help="Send labels on their own topic, this many rows late.")
     ] = None,
@@ -138,6 +143,10 @@ def send(
     format: shared.Format = None,
     delimiter: shared.Delimiter = None,
     encoding: shared.Encoding = "utf-8",
+    decimal: shared.Decimal = ".",
+    thousands: shared.Thousands = "",
+    skip_lines: shared.SkipLines = 0,
+    skip_bad_rows: shared.SkipBadRows = False,
     config: Config = None,
     bootstrap: Bootstrap = None,
     client: Client = None,
@@ -147,12 +156,9 @@ def send(
     property: Property = None,
 ) -> None:
     """Replay a file into the topics."""
-    from nbstream.cli.labelled import Roles
     from nbstream.cli.send import send_file
-    from nbstream.edges.readers import Source
 
     if demo == (file is not None):
         raise InputError("give a FILE or --demo")
-    roles = Roles(label, [*(text or ()), *(categorical or ())], ignore or [])
-    source = Source(file, format, delimiter, encoding) if file else None
-    send_file(source, roles, _settings(context), delay, rate)
+    source = shared.source(context) if file else None
+    send_file(source, shared.roles(context), _settings(context), delay, rate)

@@ -18,6 +18,11 @@ class Roles(NamedTuple):
     label: str | None
     marked: list[str]
     ignore: list[str]
+    label_case: str | None
+    paired: list[str]
+
+    def labels(self, source: Source, classes: Iterable[Hashable] = ()) -> Labels:
+        return Labels(classes, source.is_untyped, self.label_case)
 
 
 class Labelled(NamedTuple):
@@ -29,11 +34,12 @@ class Labelled(NamedTuple):
 def read_labelled(
     source: Source, roles: Roles, labels: Labels, spelled: Iterable[Hashable]
 ) -> Generator[Labelled, None, None]:
-    if roles.label in roles.marked:
+    if roles.label in roles.marked + roles.paired:
         raise InputError(f"{roles.label!r} is the label, so it cannot also be a feature")
     source.spelled = frozenset([roles.label, *spelled])
+    source.is_wanted = lambda name: name not in roles.ignore
     dropped = [*filter(None, [roles.label]), *roles.ignore]
-    named, records = dropped + roles.marked, 0
+    named, records = dropped + roles.marked + roles.paired, 0
     seen: dict[str, None] = {}
     with terminal.progress_bar() as show, closing(source.blocks()) as blocks:
         for block in blocks:
@@ -48,9 +54,14 @@ def read_labelled(
                         block.column(roles.label) if roles.label else [None] * len(block.numbers)
                     )
                     truth = labels.read(given)
-                yield Labelled(block, block.without(set(dropped)), truth)
+                for span in block.spans(len(labels.classes)):
+                    yield Labelled(
+                        block.part(span), block.part(span).without(set(dropped)), truth[span]
+                    )
                 records += len(truth)
                 show(records, source.progress)
+    if source.skipped:
+        terminal.note(f"Skipped {source.skipped:,} bad rows of {source.name}.")
     if not source.stop.is_set():
         require_columns(source, named, seen)
         if not records:

@@ -22,12 +22,14 @@ class Recipe(NamedTuple):
     alpha: float | None = None
     selection: str | None = None
     balanced: bool = False
-    costs: list[str] | None = None
+    cost: list[str] | None = None
+    pair: list[str] | None = None
 
     def _options(self) -> dict[str, Any]:
         given = {
             name: getattr(self, name) for name in ("text", "categorical", "alpha", "selection")
         }
+        given["pairs"] = self.pair and [tuple(pair.split(",")) for pair in self.pair]
         return {
             name: None if value == "none" else value
             for name, value in given.items()
@@ -37,8 +39,8 @@ class Recipe(NamedTuple):
     def build(self) -> Classifier:
         if self.alpha is not None and not self.textbook:
             raise InputError("--alpha is for the textbook model; add --textbook")
-        if self.selection is not None and self.textbook:
-            raise InputError("the textbook model selects no features; leave out --selection")
+        if (self.selection or self.pair) and self.textbook:
+            raise InputError("the textbook model has no --selection and no --pair")
         return self.priced((NaiveBayes if self.textbook else StreamingNB)(**self._options()))
 
     def resume(self, model: Classifier, source: object) -> Classifier:
@@ -60,10 +62,10 @@ class Recipe(NamedTuple):
         return self.resume(load(path), path) if path and path.exists() else self.build()
 
     def priced(self, model: Classifier) -> Classifier:
-        if self.balanced and self.costs:
+        if self.balanced and self.cost:
             raise InputError("give --balanced or --cost, not both")
         costs: dict[Hashable, float] = {}
-        for given in self.costs or ():
+        for given in self.cost or ():
             label, _, cost = given.rpartition("=")
             try:
                 costs |= dict.fromkeys(Labels.spellings(label), float(cost if label else ""))
@@ -74,6 +76,6 @@ class Recipe(NamedTuple):
 
     def check_costs(self, classes: list[Hashable]) -> None:
         """Once the classes are known: a cost for none of them is a slip."""
-        for label in (given.rpartition("=")[0] for given in self.costs or ()):
+        for label in (given.rpartition("=")[0] for given in self.cost or ()):
             if set(Labels.spellings(label)).isdisjoint(classes):
                 raise InputError(f"--cost names {label!r}, but the classes are {listed(classes)}")

@@ -4,32 +4,45 @@ import json
 import time
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nbstream.atomic import replacing
 from nbstream.cli import terminal
-from nbstream.cli.checks import locating_errors, require_writable
+from nbstream.cli.checks import locating_errors, refuse_respelled, require_writable
 from nbstream.cli.labelled import Roles, read_labelled
 from nbstream.cli.recipe import Recipe
 from nbstream.cli.summary import figure_rows, show_classes
+from nbstream.edges.delay import Delay
 from nbstream.edges.metrics import Scorer, figures
 from nbstream.edges.readers import Source
-from nbstream.edges.spelling import Labels
 from nbstream.edges.writers import PredictionWriter, Spool
 from nbstream.models.classifier import Classifier
 from nbstream.signals import stopping_on_signals
 
 
-def _stream(model: Classifier, source: Source, roles: Roles, spool: Spool | None) -> Scorer:
-    labels, scorer = Labels(model.classes, source.is_untyped), Scorer(len(model.classes))
-    marked = [*(model.text or ()), *(model.categorical or ())]
+class Outputs(NamedTuple):
+    model: Path | None
+    predictions: Path | None
+    report: Path | None
+    as_json: bool
+
+
+def _stream(
+    model: Classifier, source: Source, roles: Roles, late: int, spool: Spool | None
+) -> Scorer:
+    labels, scorer = roles.labels(source, model.classes), Scorer(len(model.classes))
+    marked, known = [*(model.text or ()), *(model.categorical or ())], model.columns
+    delay = Delay(model, labels, late)
     with closing(read_labelled(source, roles, labels, marked)) as parts:
         for block, X, truth in parts:
+            if not scorer.records:
+                refuse_respelled(source, known, block.columns())
             with locating_errors(source, block):
-                answers = model.answer_many(X, labels.column(truth), truth >= 0)
-            scorer.update(answers, truth)
+                answers, taught = delay.answer(X, truth)
+            scorer.update(answers, truth, taught)
             if spool:
-                spool.write(answers)
+                spool.write(answers, block.numbers)
+    delay.finish()
     return scorer
 
 
@@ -47,33 +60,36 @@ def _show(summary: dict[str, Any], features: int) -> None:
     show_classes(summary)
 
 
-def run_file(
-    source: Source,
-    roles: Roles,
-    recipe: Recipe,
-    model_path: Path | None,
-    output: Path | None,
-    as_json: bool,
-) -> None:
-    require_writable([model_path, output], [source.path])
+def run_file(source: Source, roles: Roles, recipe: Recipe, delay: int, outputs: Outputs) -> None:
+    model_path, output, report, as_json = outputs
+    require_writable([model_path, output, report], [source.path])
     terminal.announce_compiling()
     model = recipe.open(model_path)
     spool = Spool() if output else None
     began = time.perf_counter()
     with stopping_on_signals(source.stop):
-        scorer = _stream(model, source, roles, spool)
+        scorer = _stream(model, source, roles, delay, spool)
         seconds = time.perf_counter() - began
         recipe.check_costs(model.classes)
-        # The model goes last: if anything fails, running again must not learn these rows twice.
         if spool and output:
             with replacing(output) as file:
-                spool.drain(PredictionWriter(file, model.classes))
+                spool.drain(PredictionWriter(file, model.classes, source.skip_bad_rows))
+        if report:
+            from nbstream.edges.report.page import write_report
+
+            write_report(
+                model.overview(scorer.card, since=model.records - scorer.labelled),
+                Path(source.name).name,
+                report,
+            )
+        # The model goes last: if anything fails, running again must not learn these rows twice.
         if model_path:
             model.save(model_path)
     ranking = model.ranking()
     summary = {
         "records": scorer.records,
         "labelled": scorer.labelled,
+        "skipped": source.skipped,
         **figures(scorer.card, model.classes),
         "classes": model.classes,
         "selected": ranking["feature"][ranking["active"]].tolist(),

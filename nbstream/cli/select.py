@@ -11,15 +11,14 @@ from nbstream.cli import terminal
 from nbstream.cli.checks import require_writable
 from nbstream.cli.labelled import Roles, read_labelled
 from nbstream.cli.summary import show_ranking
-from nbstream.edges.csv_types import stacked
+from nbstream.edges.cell_types import stacked
 from nbstream.edges.readers import Source
-from nbstream.edges.spelling import Labels
 from nbstream.models.fixed_table import Selection, select_features
 
 
 def _read_whole(source: Source, roles: Roles) -> tuple[Any, Any]:
     """The rows that have a label."""
-    labels = Labels([], source.is_untyped)
+    labels = roles.labels(source)
     parts = list(read_labelled(source, roles, labels, roles.marked))
     truth = np.concatenate([part.truth for part in parts])
     y = labels.column(truth[truth >= 0])
@@ -54,12 +53,17 @@ def select_file(
     roles: Roles,
     options: dict[str, Any],
     model_path: Path | None,
+    report: Path | None,
     top: int,
     as_json: bool,
 ) -> None:
-    require_writable([model_path], [source.path])
+    require_writable([model_path, report], [source.path])
     terminal.announce_compiling()
     result = select_features(*_read_whole(source, roles), **options)
+    if report:
+        from nbstream.edges.report.page import write_report
+
+        write_report(result.overview(), Path(source.name).name, report)
     if model_path:
         result.model.save(model_path)
     if not as_json:
@@ -67,6 +71,7 @@ def select_file(
         return
     summary = {
         "records": result.model.records,
+        "skipped": source.skipped,
         "selected": result.selected,
         "change_points": result.change_points,
         "candidates": result.candidates.to_dict("records"),

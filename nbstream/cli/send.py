@@ -10,7 +10,6 @@ import numpy as np
 from nbstream.cli import terminal
 from nbstream.cli.labelled import Roles, read_labelled
 from nbstream.edges.readers import Source
-from nbstream.edges.spelling import Labels
 from nbstream.edges.synthetic import regime
 from nbstream.kafka import Settings, send
 from nbstream.signals import stopping_on_signals
@@ -20,7 +19,7 @@ _DEMO_ROWS, _DEMO_FEATURES = 10_000, 150
 
 
 def _from_file(source: Source, roles: Roles, id_field: str) -> Pairs:
-    labels = Labels([], source.is_untyped)
+    labels = roles.labels(source)
     with closing(read_labelled(source, roles, labels, [*roles.marked, id_field])) as parts:
         for _, X, truth in parts:
             named = [*labels.classes, None]

@@ -58,6 +58,14 @@ class Scorecard(NamedTuple):
         ):
             raise ValueError("bad scorecard")
 
+    def marked_from(self, other: Self, since: int) -> Self:
+        """With the swaps and drifts of a card that had counted `since` rows when this one began."""
+        timeline, events = self.timeline.copy(), other.timeline[other.timeline[:, END] > since]
+        ends = timeline[timeline[:, SCORED] > 0, END]
+        places = ends.searchsorted(events[:, END] - since).clip(max=max(0, len(ends) - 1))
+        np.add.at(timeline[:, SWAPS:], places, events[:, SWAPS:])
+        return self._replace(timeline=timeline)
+
     def latest_period(self) -> Array:
         return self.timeline[max(0, self.totals["scored"][0] - 1) >> self.totals["pace"][0]]
 

@@ -58,3 +58,7 @@ def check_counts(
     _require(np.array_equal(columns.table["entry"], owners), "column")
     _within(columns.table["bins"], BINS + 1, "bin count")
     _within(columns.bins["entry"], max(1, len(entries)), "bin")
+
+
+def check_clock(clock: np.void) -> None:
+    _require(0 <= clock["epoch"] <= clock["now"] < 2**60 and 0 <= clock["pace"] < 60, "clock")

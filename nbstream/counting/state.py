@@ -62,6 +62,7 @@ class Learnt(NamedTuple):
         soundness.check_finite(self.watch.level["usual"], (1,))
         soundness.check_finite(self.watch.losses, (HISTORY,))
         self.card.check(classes)
+        soundness.check_clock(self.clock[0])
         soundness.check_sample(self.window, entries, classes, 0)
         soundness.check_sample(self.reservoir, entries, classes, classes)
 

@@ -1,5 +1,6 @@
 """CSV, JSON Lines and Parquet files as a stream of blocks, in constant memory."""
 
+import csv
 import io
 import json
 import os
@@ -7,27 +8,24 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Generator, Hashable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from nbstream.edges.csv_types import typed
+from nbstream.ahead import ahead
+from nbstream.edges.cell_types import CellTypes
+from nbstream.edges.csv_rows import BLOCK_BYTES, CsvRows
 from nbstream.edges.pipes import StoppablePipe
-from nbstream.errors import InputError
+from nbstream.errors import InputError, RecordError
 
-_BLOCK_BYTES = 1 << 22  # Also the longest CSV row.
 _PARQUET_CELLS = 1 << 20
 _FORMATS = {
-    "csv": "csv",
-    "tsv": "tsv",
-    "jsonl": "jsonl",
-    "ndjson": "jsonl",
-    "json": "jsonl",
-    "parquet": "parquet",
-    "pq": "parquet",
+    **dict.fromkeys(["csv", "tsv"], "csv"),
+    **dict.fromkeys(["jsonl", "ndjson", "json"], "jsonl"),
+    **dict.fromkeys(["parquet", "pq"], "parquet"),
 }
 
 
@@ -52,6 +50,14 @@ class Block(NamedTuple):
             return [{key: row[key] for key in row if key not in names} for row in self.rows]
         return self.rows.drop_columns([name for name in self.columns() if name in names])
 
+    def spans(self, classes: int) -> Iterator[slice]:
+        """Parts small enough that a probability for each row and class takes little memory."""
+        step = (1 << 21) // max(1, classes)
+        return (slice(at, at + step) for at in range(0, len(self.numbers), step))
+
+    def part(self, span: slice) -> "Block":
+        return Block(self.rows[span], self.numbers[span])
+
 
 @dataclass
 class Source:
@@ -61,12 +67,19 @@ class Source:
     format: str | None = None
     delimiter: str | None = None
     encoding: str = "utf-8"
-    # Columns of a CSV file in which 01234 is text, not a number.
+    decimal: str = "."
+    thousands: str = ""
+    skip_lines: int = 0
+    skip_bad_rows: bool = False
+    # Columns in which 01234 is text, not a number, and columns that nobody will read.
     spelled: frozenset[Hashable] = frozenset()
+    is_wanted: Callable[[str], bool] = lambda name: True
     # Set this to end the stream early. A pipe first yields all that it has already received.
     stop: threading.Event = field(default_factory=threading.Event)
     # How much has been read, from 0 to 1; None for a pipe.
     progress: float | None = None
+    skipped: int = 0
+    first_lines: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self.name = "standard input" if self.path == "-" else self.path
@@ -75,32 +88,27 @@ class Source:
         suffix = named.removesuffix(".gz").rpartition(".")[2]
         if self.format and suffix not in _FORMATS:
             raise InputError(
-                f"--format must be csv, tsv, jsonl or parquet, with .gz if gzipped, not {named!r}"
+                f"--format must be csv, jsonl or parquet, with .gz if gzipped, not {named!r}"
             )
         self.kind = _FORMATS.get(suffix, "csv")
-        self.is_untyped = self.kind in ("csv", "tsv")
+        self.is_untyped = self.kind == "csv"
         self.delimiter = "\t" if self.delimiter in ("\\t", "tab") else self.delimiter
-        if self.delimiter and len(self.delimiter.encode()) != 1:
+        if self.delimiter and (len(self.delimiter.encode()) != 1 or self.delimiter in '"\r\n'):
             raise InputError(f"--delimiter must be one ASCII character, not {self.delimiter!r}")
+        self._types = CellTypes(self.decimal, self.thousands)
         self._is_pipe = self.path == "-" or not (os.stat(self.path) and os.path.isfile(self.path))
 
     def where(self, number: int) -> str:
-        return f"{self.name}, {'line' if self.kind == 'jsonl' else 'row'} {number}"
+        return f"{self.name}, {'row' if self.kind == 'parquet' else 'line'} {number}"
 
     def blocks(self) -> Generator[Block, None, None]:
         """Each block is read while the one before it is being learnt."""
-        blocks = self._explained()
-        with ThreadPoolExecutor(1) as reader:
-            try:
-                coming = reader.submit(next, blocks, None)
-                while (block := coming.result()) is not None:
-                    coming = reader.submit(next, blocks, None)
-                    yield block
-                    if self.stop.is_set() and not self._is_pipe:
-                        return
-            except BaseException:
-                self.stop.set()  # Or the reader could wait on a silent pipe for ever.
-                raise
+        # Without the stop, the reader could wait on a silent pipe for ever.
+        with closing(ahead(self._explained(), on_leaving=self.stop.set)) as blocks:
+            for block in blocks:
+                yield block
+                if self.stop.is_set() and not self._is_pipe:
+                    return
 
     def _explained(self) -> Iterator[Block]:
         try:
@@ -108,19 +116,24 @@ class Source:
         except InputError:
             if not self.stop.is_set():
                 raise
-        except (pa.ArrowException, OSError, UnicodeError, LookupError) as error:
+        except (pa.ArrowException, OSError, UnicodeError, LookupError, csv.Error) as error:
             if self.stop.is_set():
                 return  # Stopping may cut a quoted field or a gzip stream short.
-            advice = ""
             if isinstance(error, UnicodeError) or "UTF8" in str(error):
-                advice = "; name its encoding with --encoding, or its format with --format"
-            elif "Expected" in str(error):
-                advice = "; if it is not comma-separated, give --delimiter or --format"
-            elif "straddl" in str(error):
-                error = InputError(
-                    f"a row is over {_BLOCK_BYTES >> 20} MB, or a quote is left open"
+                reason = (
+                    f"it is not {self.encoding} text; name its encoding, as in --encoding cp1252 "
+                    "or --encoding utf-16, or its format, as in --format csv.gz"
                 )
-            raise InputError(f"cannot read {self.name}: {error}{advice}") from None
+            elif "straddl" in str(error):
+                reason = f"a row is over {BLOCK_BYTES >> 20} MB, or a quote is left open"
+            else:
+                reason = str(error)
+            raise InputError(f"cannot read {self.name}: {reason}") from None
+
+    def _bad_row(self, number: int, reason: str) -> None:
+        if not self.skip_bad_rows:
+            raise InputError(f"{self.where(number)}: {reason}; mend it, or give --skip-bad-rows")
+        self.skipped += 1
 
     def _read(self) -> Iterator[Block]:
         if self._is_pipe:
@@ -129,57 +142,69 @@ class Source:
         else:
             raw = pa.OSFile(self.path)
         stream = pa.CompressedInputStream(raw, "gzip") if self._gzipped else raw
-        if self.kind == "parquet":
-            yield from self._parquet(stream)
-            return
-        for block in self._json_lines(stream) if self.kind == "jsonl" else self._csv(stream):
-            if not self._is_pipe:
+        for block in {"csv": self._csv, "jsonl": self._json_lines, "parquet": self._parquet}[
+            self.kind
+        ](stream):
+            if not self._is_pipe and self.kind != "parquet":
                 self.progress = 1.0 if raw.closed else raw.tell() / max(1, raw.size())
-            yield block
+            try:
+                yield block._replace(rows=self._types.of(block.rows, self.spelled, self.is_wanted))
+            except RecordError as error:
+                raise InputError(
+                    f"{self.where(block.numbers[error.row])}: {error.reason}"
+                ) from None
 
     def _csv(self, stream: Any) -> Iterator[Block]:
-        from pyarrow import csv
-
-        reader = csv.open_csv(
+        rows = CsvRows(
             stream,
-            # With threads, Arrow cannot say which row was bad.
-            csv.ReadOptions(block_size=_BLOCK_BYTES, use_threads=False, encoding=self.encoding),
-            csv.ParseOptions(
-                delimiter=self.delimiter or ("\t" if self.kind == "tsv" else ","),
-                newlines_in_values=True,
-            ),
-            csv.ConvertOptions(default_column_type=pa.large_string()),
+            self.encoding,
+            self.delimiter,
+            self.skip_lines,
+            self._bad_row,
+            not self.skip_bad_rows,
         )
-        names = [name.strip() for name in reader.schema.names]
-        first = 2  # As a spreadsheet numbers rows: the header is the first.
-        yield Block(reader.schema.empty_table().rename_columns(names), ())
-        for batch in reader:
-            columns = zip(batch.columns, names, strict=True)
-            table = pa.table([typed(cells, name in self.spelled) for cells, name in columns], names)
-            yield Block(table, range(first, first + len(table)))
-            first += len(table)
+        self.first_lines = rows.first_lines
+        # A column with no name is a spreadsheet's padding or a data frame's index.
+        named = [at for at, name in enumerate(rows.names) if name]
+        names = [rows.names[at] for at in named]
+        yield Block(pa.table([pa.array([], pa.large_string())] * len(names), names), ())
+        for columns, lines in rows if names else ():
+            yield Block(pa.table([columns[at] for at in named], names), lines)
 
     def _json_lines(self, stream: Any) -> Iterator[Block]:
         # Arrow's JSON reader fixes keys and types in the first block; ours may change at any time.
-        text, number = io.TextIOWrapper(stream, self.encoding), 0
-        while lines := text.readlines(_BLOCK_BYTES // 4):
-            rows, numbers = [], []
-            for line in lines:
-                number += 1
-                if line := line.removeprefix("\ufeff").strip():
-                    rows.append(self._json_object(line, number))
-                    numbers.append(number)
+        text, size = io.TextIOWrapper(stream, self.encoding), 0
+        rows: list[dict[str, Any]] = []
+        numbers: list[int] = []
+        for number, line in enumerate(iter(lambda: text.readline(BLOCK_BYTES), ""), 1):
+            if len(line) == BLOCK_BYTES:
+                raise InputError(f"{self.where(number)}: it is over {BLOCK_BYTES >> 20} MB long")
+            line, size = line.removeprefix("\ufeff").strip(), size + len(line)
+            if (
+                line
+                and number > self.skip_lines
+                and (row := self._json_object(line, number)) is not None
+            ):
+                rows.append(row)
+                numbers.append(number)
+            if size > BLOCK_BYTES // 4 and rows:
+                yield Block(rows, numbers)
+                rows, numbers, size = [], [], 0
+        if rows:
             yield Block(rows, numbers)
 
-    def _json_object(self, line: str, number: int) -> dict[str, Any]:
+    def _json_object(self, line: str, number: int) -> dict[str, Any] | None:
         try:
             row = json.loads(line)
         except (ValueError, RecursionError) as error:
-            reason = getattr(error, "msg", error)
-            raise InputError(f"{self.where(number)}: not one JSON object ({reason})") from None
-        if not isinstance(row, dict):
-            raise InputError(f"{self.where(number)}: each line must be one JSON object")
-        return row
+            self._bad_row(
+                number, f"not one JSON object ({getattr(error, 'msg', 'too deep or too long')})"
+            )
+            return None
+        if isinstance(row, dict):
+            return row
+        self._bad_row(number, "each line must be one JSON object")
+        return None
 
     def _parquet(self, stream: Any) -> Iterator[Block]:
         from pyarrow import parquet
@@ -190,7 +215,7 @@ class Source:
                 stream = spool
             file = parquet.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
             yield Block(file.schema_arrow.empty_table(), ())
-            size = min(1 << 14, max(256, _PARQUET_CELLS // max(1, len(file.schema_arrow))))
+            size = min(1 << 15, max(256, _PARQUET_CELLS // max(1, len(file.schema_arrow))))
             first = 1
             for batch in file.iter_batches(size, use_threads=False):
                 self.progress = (first + len(batch) - 1) / file.metadata.num_rows

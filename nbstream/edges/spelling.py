@@ -1,6 +1,7 @@
 """Labels from files, where 1, 1.0 and "1" are one class whatever format brought them."""
 
 import re
+import unicodedata
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -26,15 +27,23 @@ def _typed(text: str) -> Hashable:
 def _spelling(label: Hashable) -> Hashable:
     if isinstance(label, float):
         label = spell(label)
-    return _typed(label.strip()) if isinstance(label, str) else label
+    return _typed(unicodedata.normalize("NFC", label.strip())) if isinstance(label, str) else label
+
+
+def _folded(label: Hashable) -> Hashable:
+    return spelling.casefold() if isinstance(spelling := _spelling(label), str) else spelling
 
 
 class Labels:
     """Maps the labels in a file to a model's classes, new ones included."""
 
-    def __init__(self, classes: Iterable[Hashable], untyped: bool) -> None:
+    def __init__(
+        self, classes: Iterable[Hashable], untyped: bool, case: str | None = "keep"
+    ) -> None:
+        """`case` is "fold" or "keep". With None, labels that differ only in case are refused."""
         self.classes = list(classes)
-        self._untyped = untyped
+        self._untyped, self._case = untyped, case
+        self._folded = {_folded(label): place for place, label in enumerate(self.classes)}
         self._exact = {label: place for place, label in enumerate(self.classes)}
         self._alike = {_spelling(label): place for label, place in self._exact.items()}
 
@@ -51,7 +60,16 @@ class Labels:
         if label in self._exact:
             return self._exact[label]
         spelling = _spelling(label)
+        if spelling not in self._alike and self._case != "keep" and _folded(label) in self._folded:
+            place = self._folded[_folded(label)]
+            if self._case is None:
+                raise InputError(
+                    f"the labels {self.classes[place]!r} and {label!r} differ only in case; give "
+                    "--label-case fold to make them one class, or --label-case keep"
+                )
+            return place
         if spelling not in self._alike:
+            self._folded[_folded(label)] = len(self.classes)
             check_class_count(len(self.classes) + 1)
             self._alike[spelling] = len(self.classes)
             self.classes.append(spelling if self._untyped else label)

@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections.abc import Hashable, Sequence
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -15,27 +15,35 @@ from nbstream.models.engine import Answers
 _FORMULA = re.compile(r"(?![+-]?\d+\.?\d*\Z)\s*[=+\-@]|[\t\r]")
 
 
-def _inert(label: Hashable) -> str:
+def inert(label: Hashable) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     text = str(label)
     return f"'{text}" if _FORMULA.match(text) else text
 
 
 class PredictionWriter:
-    """A `prediction` column, then a `p_CLASS` column for each class."""
+    """A `prediction` column, then a `p_CLASS` column for each class.
 
-    def __init__(self, file: BinaryIO, classes: Sequence[Hashable]) -> None:
-        self._labels = pa.array([_inert(label) for label in classes], pa.string())
-        fields = [("prediction", pa.string()), *((f"p_{label}", pa.float64()) for label in classes)]
-        self._schema = pa.schema(fields)
-        self._file = file
-        csv.write_csv(self._schema.empty_table(), file)
+    If `numbered`, a `line` column comes first, as skipped rows would shift the rest.
+    """
 
-    def write(self, proba: Array, choices: Array) -> None:
-        proba = resized(proba, len(self._labels), axis=1)
-        predictions = self._labels.take(pa.array(choices, mask=choices < 0))
-        table = pa.table([predictions, *np.ascontiguousarray(proba.T)], schema=self._schema)
-        csv.write_csv(table, self._file, csv.WriteOptions(include_header=False))
+    def __init__(self, file: BinaryIO, classes: Sequence[Hashable], numbered: bool) -> None:
+        self._labels = pa.array([inert(label) for label in classes], pa.string())
+        self._names = [f"p_{label}" for label in classes]
+        self._file, self._numbered, self._begun = file, numbered, False
+
+    def write(
+        self, proba: Array, choices: Array, lines: Any, more: dict[str, Any] | None = None
+    ) -> None:
+        proba = np.ascontiguousarray(resized(proba, len(self._labels), axis=1).T)
+        columns = {"line": np.asarray(lines, np.int64)} if self._numbered else {}
+        columns["prediction"] = self._labels.take(pa.array(choices, mask=choices < 0))
+        more = more or {}
+        table = pa.table(
+            [*columns.values(), *proba, *more.values()], [*columns, *self._names, *more]
+        )
+        csv.write_csv(table, self._file, csv.WriteOptions(include_header=not self._begun))
+        self._begun = True
 
 
 class Spool:
@@ -45,13 +53,16 @@ class Spool:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `drain`)
         self._blocks = 0
 
-    def write(self, answers: Answers) -> None:
+    def write(self, answers: Answers, lines: Sequence[int]) -> None:
         np.save(self._file, answers.proba)
         np.save(self._file, answers.choices)
+        np.save(
+            self._file, np.arange(lines.start, lines.stop) if isinstance(lines, range) else lines
+        )
         self._blocks += 1
 
     def drain(self, writer: PredictionWriter) -> None:
         with self._file:
             self._file.seek(0)
             for _ in range(self._blocks):
-                writer.write(np.load(self._file), np.load(self._file))
+                writer.write(*(np.load(self._file) for _ in range(3)))

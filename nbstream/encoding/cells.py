@@ -14,6 +14,7 @@ CELL = record(
 
 # Small enough that cells are still in the processor's cache when the kernel reads them.
 CELLS_PER_CHUNK = 1 << 14
+LARGEST_VALUE = 1 << 24  # Bytes.
 
 
 class Chunk(NamedTuple):
@@ -26,6 +27,8 @@ class Chunk(NamedTuple):
 
 class Batch(Protocol):
     """Rows that have all been checked, so that none can be refused half-way through."""
+
+    width: int  # The most keys in a row.
 
     def __len__(self) -> int: ...
 

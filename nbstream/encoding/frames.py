@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbstream.arrays import Array, record
-from nbstream.encoding.cells import CELL, CELLS_PER_CHUNK, Chunk
+from nbstream.encoding.cells import CELL, CELLS_PER_CHUNK, LARGEST_VALUE, Chunk
 from nbstream.encoding.hashing import column_key, hash_bytes
-from nbstream.encoding.values import pack_name, plain, unpack_name
+from nbstream.encoding.values import check_size, pack_name, plain, unpack_name
 from nbstream.errors import InputError
 from nbstream.jit import kernel
 
@@ -105,6 +105,10 @@ def _fill(
                 cell["size"] = 0
 
 
+def _bytes_in(strings: Any) -> int:
+    return getattr(strings.buffers()[2], "size", 0)
+
+
 def column_names(frame: Any) -> list[Hashable]:
     names = frame.columns.tolist() if _is_pandas(frame) else frame.column_names
     if len(set(names)) < len(names):
@@ -131,7 +135,10 @@ class FrameBatch:
                 column = _from_pandas(name, frame[name], name in spelled)
             else:
                 column = _from_arrow(name, _contiguous(frame.column(j)), name in spelled)
+            if column.strings is not None and _bytes_in(column.strings) > LARGEST_VALUE:
+                check_size(name, pc.max(pc.binary_length(column.strings)).as_py() or 0)
             self._columns.append(column)
+        self.width = len(self._columns)
         self._names = pa.array(packed_names, _BYTES)
 
     def __len__(self) -> int:

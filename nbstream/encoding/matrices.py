@@ -26,6 +26,7 @@ class MatrixBatch:
 
     def __init__(self, X: Any, spelled: frozenset[Hashable], wanted: Set[Hashable] | None) -> None:
         self._names = [j for j in range(X.shape[1]) if wanted is None or j in wanted]
+        self.width = len(self._names)
         self._X, self._spelled = X.tocsr() if is_sparse(X) else np.asarray(X), spelled
         # Any value of an array of objects may be refused, and that must be before any is learnt.
         self._whole = self._rows(0, len(self)) if X.dtype == object else None

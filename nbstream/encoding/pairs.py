@@ -36,6 +36,14 @@ def _span(encoder: Encoder, row: int, stamp: int) -> tuple[int, int]:
     return signed(span["start"]), min(signed(span["end"]), signed(span["start"]) + _MOST_TOKENS)
 
 
+@inlined
+def _name_by_parts(encoder: Encoder, left: int, right: int) -> None:
+    """The name of a pair's value is the keys of its two parts, from which it can be described."""
+    for at in range(16):
+        key = encoder.vocabulary.entries[left if at < 8 else right]["key"]
+        encoder.token[at] = key >> np.uint64(at % 8 * 8) & np.uint64(255)
+
+
 @called
 def add_pairs(encoder: Encoder, items: Array, done: int, count: int, learn: bool) -> int:
     """Add the pairs among `items[:count]`, but for those within the first `done`.
@@ -64,7 +72,8 @@ def add_pairs(encoder: Encoder, items: Array, done: int, count: int, learn: bool
                 if found == ABSENT:
                     if not learn:
                         continue
-                    found = add(vocabulary, encoder.index, key, PAIRED, owner, encoder.token[:0])
+                    _name_by_parts(encoder, items[left]["entry"], items[right]["entry"])
+                    found = add(vocabulary, encoder.index, key, PAIRED, owner, encoder.token[:16])
                     if found == ABSENT:
                         return NO_ROOM
                 if count == len(items):

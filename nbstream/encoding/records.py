@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from nbstream.arrays import Array
-from nbstream.encoding.cells import CELL, CELLS_PER_CHUNK, Chunk
+from nbstream.encoding.cells import CELL, CELLS_PER_CHUNK, LARGEST_VALUE, Chunk
 from nbstream.encoding.hashing import column_key, hash_bytes
 from nbstream.encoding.values import MAX_NAME_BYTES, pack_name, plain
 from nbstream.errors import InputError, RecordError
@@ -123,7 +123,7 @@ def read_record(data: Array, at: int, cells: Array) -> int:
         cell["column"] = column_key(data, at, name_end - at)
         cell["name_start"], cell["name_size"] = at, name_end - at
         at, cell["start"], cell["size"], cell["number"] = _read_scalar(data, name_end)
-        if at < 0:
+        if at < 0 or cell["size"] > LARGEST_VALUE:
             return UNUSUAL
         cell["key"] = hash_bytes(cell["column"], data, cell["start"], cell["size"])
     return count
@@ -159,7 +159,7 @@ class RecordBatch:
                     packed[row] = _carefully(records[row], spelled)
         except InputError as error:
             raise RecordError(row, str(error)) from None
-        self.whole = Chunk(data, cells, bounds)
+        self.whole, self.width = Chunk(data, cells, bounds), int(np.diff(bounds).max(initial=0))
 
     def __len__(self) -> int:
         return len(self.whole.bounds) - 1

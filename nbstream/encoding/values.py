@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from nbstream.encoding.cells import LARGEST_VALUE
 from nbstream.errors import InputError
 
 MAX_NAME_BYTES = 1024
@@ -34,6 +35,11 @@ def spell(number: Any) -> str:
     return repr(float(number))
 
 
+def check_size(column: Hashable, size: int) -> None:
+    if size > LARGEST_VALUE:
+        raise InputError(f"feature {column!r} is over {LARGEST_VALUE >> 20} MB long")
+
+
 def plain(column: Hashable, value: object, spelled: bool) -> float | bytes | None:
     """A value as a number, as UTF-8, or as None if it is missing."""
     if is_missing(value):
@@ -42,10 +48,10 @@ def plain(column: Hashable, value: object, spelled: bool) -> float | bytes | Non
         return plain(column, value.value, spelled)
     if isinstance(value, bool | np.bool_):
         return b"true" if value else b"false"
-    if isinstance(value, str):
-        return value.encode(errors="replace")
-    if isinstance(value, bytes | bytearray):
-        return bytes(value)
+    if isinstance(value, str | bytes | bytearray):
+        content = value.encode(errors="replace") if isinstance(value, str) else bytes(value)
+        check_size(column, len(content))
+        return content
     if isinstance(value, np.datetime64 | np.timedelta64):
         import pandas as pd
 

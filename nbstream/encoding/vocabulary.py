@@ -67,6 +67,10 @@ class Vocabulary(NamedTuple):
         entries["name_start"] = sizes.cumsum() - sizes
         return self.holding(entries, names)
 
+    def name_of(self, entry: int) -> bytes:
+        start, size = self.entries[["name_start", "name_size"]][entry].item()
+        return self.names[start : start + size].tobytes()
+
     def feature_names(self, features: Array, column_entries: Array) -> list[Hashable]:
         """A column goes by its own name, and a token by `column:token`."""
         names = memoryview(self.names)  # type: ignore[arg-type]
@@ -125,6 +129,12 @@ def _fill_index(index: Index, entries: Array) -> None:
 def find(vocabulary: Vocabulary, index: Index, key: Any) -> int:
     """The id of `key`, or ABSENT."""
     return signed(_probe(index, vocabulary.entries, key)[1]) - 1
+
+
+@kernel
+def id_of(vocabulary: Vocabulary, index: Index, key: Any) -> int:
+    """`find`, for Python."""
+    return find(vocabulary, index, key)
 
 
 @called

@@ -11,7 +11,6 @@ from nbstream.kafka.client import Fetched
 from nbstream.kafka.messages import Event, reason_for
 from nbstream.kafka.outbox import LARGEST_MESSAGE, Outbox
 from nbstream.kafka.runtime import Runtime
-from nbstream.models.batches import read_batch
 from nbstream.models.classifier import Classifier
 from nbstream.models.engine import Answers
 
@@ -53,7 +52,7 @@ def sifted(
 
 
 def answered(
-    arrivals: Arrivals, attempt: Callable[[Arrivals], Answers], outbox: Outbox
+    model: Classifier, arrivals: Arrivals, attempt: Callable[[Arrivals], Answers], outbox: Outbox
 ) -> tuple[Arrivals, Answers]:
     """A model refuses a whole batch for one bad record, so then each is tried alone first."""
     try:
@@ -61,7 +60,7 @@ def answered(
     except InputError:
 
         def accepted(event: Event) -> Event:
-            read_batch([event.features], frozenset())
+            model.check_many([event.features])
             return event
 
         arrivals = Arrivals(*sifted(*arrivals, accepted, outbox))
@@ -72,7 +71,7 @@ def predicted(model: Classifier, arrivals: Arrivals, outbox: Outbox) -> tuple[Ar
     def attempt(arrivals: Arrivals) -> Answers:
         return model.answer_many([event.features for event in arrivals.events])
 
-    return answered(arrivals, attempt, outbox)
+    return answered(model, arrivals, attempt, outbox)
 
 
 def publish(

@@ -64,7 +64,7 @@ class Teacher:
                 [event.features for event in arrivals.events], labels, weights
             )
 
-        arrivals, answers = answered(arrivals, attempt, self._outbox)
+        arrivals, answers = answered(self.model, arrivals, attempt, self._outbox)
         source, ids = arrivals.source, [str(event.id) for event in arrivals.events]
         for id_ in ids if self.join.early else ():
             self.join.early.pop(id_, None)

@@ -9,6 +9,7 @@ from river import base
 
 from nbstream.arrays import unflatten
 from nbstream.atomic import replacing
+from nbstream.counting.scorecard import Scorecard
 from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.records import Record
 from nbstream.encoding.values import tupled
@@ -21,11 +22,13 @@ from nbstream.models.inspection import Explanation, Ranking
 from nbstream.models.labels import (
     Costs,
     Targets,
+    check_class_count,
     check_costs,
     check_label,
     check_targets,
     check_weight,
 )
+from nbstream.models.overview import Overview, notebook_summary, strongest_values
 from nbstream.selection.selector import Swap
 
 if TYPE_CHECKING:
@@ -51,7 +54,7 @@ class Classifier(base.Classifier):
     def _rank(self) -> Ranking: ...
 
     @abc.abstractmethod
-    def _explain(self) -> Explanation:
+    def _explain(self, x: Record) -> Explanation:
         """Account for the record last scored."""
 
     @property
@@ -106,7 +109,11 @@ class Classifier(base.Classifier):
         """Each active feature's share of each class's score: `{feature: {class: share}}`."""
         with self._engine.lock:
             self.predict_proba_one(x)
-            return self._explain()
+            return self._explain(x)
+
+    def check_many(self, X: Any) -> None:
+        """Raise whatever `learn_many` would for these features, but learn nothing."""
+        self._engine.check_width(read_batch(X, self._engine.spelled).width)
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """`learn_one` for each row of a frame, an array or a list of dicts."""
@@ -154,6 +161,14 @@ class Classifier(base.Classifier):
             return encoder.feature_names(table["entry"][~table["parts"].any(1)])
 
     @property
+    def numeric_columns(self) -> list[Hashable]:
+        """Those in which it has seen a number."""
+        with self._engine.lock:
+            encoder = self._engine.state.encoder
+            table = encoder.columns.live()
+            return encoder.feature_names(table["entry"][table["bins"] > 0])
+
+    @property
     def records(self) -> int:
         """How many records have been learnt."""
         return int(self._engine.state.clock["now"][0])
@@ -188,6 +203,23 @@ class Classifier(base.Classifier):
             names = self._engine.state.encoder.feature_names(columns.pop("features"))
         return pd.DataFrame({"feature": pd.Series(names, dtype=object), **columns})
 
+    def swap_history(self) -> "pd.DataFrame":
+        """`swaps` as a data frame."""
+        import pandas as pd
+
+        return pd.DataFrame(self.swaps, columns=Swap._fields)
+
+    def overview(self, card: Scorecard | None = None, since: int = 0) -> Overview:
+        """What a report shows. `card` scores a run that began after `since` records."""
+        with self._engine.lock:
+            strongest = strongest_values(self._engine.state, self.classes)
+            return Overview(
+                self._kind, self.records, self.classes, self.ranking(), strongest, card=card
+            )
+
+    def _repr_html_(self) -> str:
+        return notebook_summary(self._kind, self.records, len(self.classes), self.ranking())
+
     def to_bytes(self) -> bytes:
         """What `save` writes."""
         engine = self._engine
@@ -209,6 +241,7 @@ class Classifier(base.Classifier):
     def _restore(cls, facts: dict[str, Any], arrays: dict[str, Any]) -> Self:
         model = cls(**{name: tupled(value) for name, value in facts["options"].items()})
         engine, classes = model._engine, dict.fromkeys(tupled(facts["classes"]))
+        check_class_count(len(classes))
         learnt = unflatten(engine.Learnt.empty(), arrays)
         learnt.check(len(classes))
         history = tupled(facts["history"])

@@ -13,8 +13,12 @@ from nbstream.encoding import records
 from nbstream.encoding.cells import Batch, Chunk, Marks
 from nbstream.encoding.encoder import is_crowded
 from nbstream.encoding.vocabulary import DROPPED
+from nbstream.errors import InputError
 from nbstream.jit import hold, undispatched
 from nbstream.models.labels import MOST_CLASSES, Costs, Targets, check_class_count, check_label
+
+# Each value has counts for each class, so with more classes than this fewer values are kept.
+_CLASSES_AT_FULL_SIZE = 32
 
 
 class Answers(NamedTuple):
@@ -41,6 +45,7 @@ class Engine:
         self.marks, self.spelled, self.costs = marks, marks.spelled(), costs
         self.classes = {label: place for place, label in enumerate(classes)}
         self.adopt(self.State.of(learnt))
+        self._most_keys = int(learnt.columns.cap[0])
         self._run_record = self._first_record
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -76,9 +81,20 @@ class Engine:
         self._run_record = undispatched(kernel.run_record, *arguments)  # type: ignore[assignment]
         return self._run_record(*arguments)
 
+    def check_width(self, keys: int) -> None:
+        """With more, the model would forget columns as fast as it learnt them."""
+        if keys > self._most_keys:
+            raise InputError(
+                f"a record has {keys:,} features, and this model holds {self._most_keys:,} columns; "
+                "raise max_values, which allows one column for every 20"
+            )
+
     def add_class(self, label: Hashable) -> int:
         if label not in self.classes:
             check_class_count(len(self.classes) + 1)
+            if (classes := len(self.classes)) >= _CLASSES_AT_FULL_SIZE:
+                used = self.state.encoder.vocabulary.used
+                used["cap"] = max(200, used["cap"][0] * classes // (classes + 1))
             state = self.state.with_class()
             self.classes[label] = len(self.classes)
             self.adopt(state)
@@ -117,6 +133,8 @@ class Engine:
                 return
 
     def learn(self, x: records.Record, y: object, weight: float) -> None:
+        if type(x) is dict and len(x) > self._most_keys:
+            self.check_width(len(x))
         with self.lock:
             try:
                 place = self.classes[y]
@@ -128,6 +146,8 @@ class Engine:
 
     def run_batch(self, batch: Batch, targets: Targets, answered: bool = True) -> Answers:
         """Predict each row and then learn it."""
+        if batch.width > self._most_keys and targets.weights.any():
+            self.check_width(batch.width)
         places = np.array([self.classes.get(label, -1) for label in targets.labels], np.int64)
         if len(self.classes) + len(places) > MOST_CLASSES:
             taught = np.unique(targets.codes[targets.weights > 0])

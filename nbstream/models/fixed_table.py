@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from nbstream.arrays import Array
+from nbstream.counting.scorecard import Scorecard
 from nbstream.encoding.cells import Marks
 from nbstream.encoding.table import Block, Table
 from nbstream.errors import InputError
 from nbstream.models import options
 from nbstream.models.labels import check_targets
 from nbstream.models.naive_bayes import NaiveBayes
+from nbstream.models.overview import Cuts, Overview, notebook_summary
 from nbstream.selection import cuts, fdr
 from nbstream.selection.chi2 import standardised
 from nbstream.selection.procedures import Outcome, choose_subset
@@ -37,6 +39,19 @@ class Selection:
     # Each candidate's size, and its error and log_loss on held-out rows.
     candidates: pd.DataFrame = field(repr=False)
     model: NaiveBayes = field(repr=False)
+    _card: Scorecard = field(repr=False)
+
+    def overview(self) -> Overview:
+        """What a report shows. Its scores are the chosen subset's, on held-out rows."""
+        curve = self.ranking["score"][self.ranking["df"] > 0].to_numpy()
+        losses = dict(zip(self.candidates["size"], self.candidates["log_loss"], strict=True))
+        cuts = Cuts(curve, self.change_points, len(self.selected), losses)
+        own = self.model.overview(self._card)
+        return own._replace(title="Selection", ranking=self.ranking, cuts=cuts, is_a_stream=False)
+
+    def _repr_html_(self) -> str:
+        title = f"Selection ({self.method})"
+        return notebook_summary(title, self.model.records, len(self.model.classes), self.ranking)
 
 
 def _trust(outcome: Outcome, method: str) -> Array:
@@ -119,4 +134,6 @@ def select_features(
     scores = {"size": outcome.sizes, "error": outcome.error, "log_loss": outcome.log_loss}
     model = _fit(table, y, marks, blocks, trust[order.argsort()])
     selected = ranking["feature"][: outcome.kept].tolist()
-    return Selection(method, selected, ranking, outcome.change_points, pd.DataFrame(scores), model)
+    return Selection(
+        method, selected, ranking, outcome.change_points, pd.DataFrame(scores), model, outcome.card
+    )

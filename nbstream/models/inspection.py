@@ -7,7 +7,9 @@ import numpy as np
 
 from nbstream.arrays import Array
 from nbstream.encoding.encoder import Encoder
+from nbstream.encoding.records import Record
 from nbstream.encoding.vocabulary import DROPPED
+from nbstream.encoding.wording import describe
 from nbstream.selection.chi2 import Scores
 from nbstream.selection.choice import best_first
 
@@ -40,19 +42,30 @@ class Explanation(dict[Hashable, dict[Hashable, float]]):
     """
 
     baseline: dict[Hashable, float]
+    words: dict[Hashable, str]  # What each feature was in this record: `age 60 to 72`.
 
 
 def explain(
-    encoder: Encoder, classes: list[Hashable], baseline: Array, entries: Array, added: Array
+    encoder: Encoder,
+    x: Record,
+    classes: list[Hashable],
+    baseline: Array,
+    entries: Array,
+    added: Array,
 ) -> Explanation:
     """`added` holds what each of the record's entries added to each class's score."""
     explanation = Explanation()
     explanation.baseline = dict(zip(classes, baseline.tolist(), strict=True))
+    explanation.words = {}
     if added.size:
         added = added - added.mean(1, keepdims=True)
         order = np.argsort(-np.ptp(added, axis=1), kind="stable")
         names = encoder.feature_names(encoder.vocabulary.entries["feature"][entries[order]])
-        for name, row in zip(names, added[order].tolist(), strict=True):
+        for name, entry, row in zip(
+            names, entries[order].tolist(), added[order].tolist(), strict=True
+        ):
+            if name not in explanation:
+                explanation.words[name] = describe(encoder, entry, x)
             before = explanation.get(name, {})  # A pair with a text has several values.
             explanation[name] = {
                 y: before.get(y, 0.0) + share for y, share in zip(classes, row, strict=True)

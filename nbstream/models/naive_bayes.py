@@ -8,6 +8,7 @@ import numpy as np
 from nbstream.arrays import Array
 from nbstream.counting.textbook import scoring, state
 from nbstream.encoding.encoder import Encoder
+from nbstream.encoding.records import Record
 from nbstream.encoding.vocabulary import DROPPED
 from nbstream.errors import InputError
 from nbstream.models import options
@@ -105,8 +106,8 @@ class NaiveBayes(Classifier):
     def _rank(self) -> Ranking:
         return rank(self._engine.state.encoder, lifetime_scores(self._engine.state))
 
-    def _explain(self) -> Explanation:
+    def _explain(self, x: Record) -> Explanation:
         current = self._engine.state
         baseline, added, spoke = scoring.shares(current)
         entries = current.desk.items["entry"][: len(spoke)][spoke]
-        return explain(current.encoder, self.classes, baseline, entries, added[spoke])
+        return explain(current.encoder, x, self.classes, baseline, entries, added[spoke])

@@ -1,11 +1,13 @@
 """`StreamingNB`, the classifier that keeps choosing its own features."""
 
+import copy
 import os
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from nbstream.counting.scorecard import Scorecard
 from nbstream.counting.scoring import scaled_shares
 from nbstream.encoding.pairs import with_pair
 from nbstream.encoding.records import Record, RecordBatch
@@ -14,10 +16,14 @@ from nbstream.models import options
 from nbstream.models.classifier import Classifier
 from nbstream.models.inspection import Explanation, Ranking, explain, rank
 from nbstream.models.labels import Costs, check_costs
+from nbstream.models.overview import Activity, Cuts, Overview
 from nbstream.models.streaming_engine import Candidates, StreamingEngine, start
-from nbstream.selection.choice import window_scores
+from nbstream.selection.activity import activity
+from nbstream.selection.choice import choose, window_scores
 from nbstream.selection.cuts import METHODS
 from nbstream.selection.selector import Swap
+
+_SHOWN, _GONE_SHOWN = 24, 8
 
 
 class StreamingNB(Classifier):
@@ -123,11 +129,35 @@ class StreamingNB(Classifier):
             return 1.0
         return float(np.partition(others[:, place] / others.sum(1).clip(1e-30), -allowed)[-allowed])
 
+    def overview(self, card: Scorecard | None = None, since: int = 0) -> Overview:
+        with self._engine.lock:
+            state, ranking = self._engine.state, self._rank()
+            choice = self.selection and choose(state, self.selection)
+            cuts = (
+                Cuts(choice.curve, choice.change_points, choice.cut, choice.log_loss)
+                if choice
+                else None
+            )
+            ends, was_active = activity(state, ranking.features)
+            # Those that were active for longest, since every new feature starts out active.
+            gone = np.flatnonzero(~ranking.active)
+            gone = gone[np.argsort(-was_active[gone].sum(1), kind="stable")][:_GONE_SHOWN]
+            shown = np.concatenate([np.flatnonzero(ranking.active)[: _SHOWN - len(gone)], gone])
+            names = state.encoder.feature_names(ranking.features[shown])
+            history = Activity(names, ends, was_active[shown]) if self.records else None
+            if card:  # A run's own scores, with the model's swaps and drifts marked on them.
+                card = card.marked_from(state.card, since)
+            return (
+                super()
+                .overview(card or copy.deepcopy(state.card))
+                ._replace(cuts=cuts, activity=history)
+            )
+
     def _rank(self) -> Ranking:
         return rank(self._engine.state.encoder, window_scores(self._engine.state))
 
-    def _explain(self) -> Explanation:
+    def _explain(self, x: Record) -> Explanation:
         state = self._engine.state
         added = scaled_shares(state.sheet, state.weights)
         entries = state.sheet.witnesses["entry"][: len(added)]
-        return explain(state.encoder, self.classes, state.sheet.baseline, entries, added)
+        return explain(state.encoder, x, self.classes, state.sheet.baseline, entries, added)

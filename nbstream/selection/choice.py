@@ -16,7 +16,7 @@ from nbstream.selection.judge import Verdict
 # Below this many records outside its commonest level, χ² says little about a feature.
 # Such features stay active. The bar is higher for tokens, since rare words matter together.
 _ENOUGH_VARIETY, _ENOUGH_FOR_A_TOKEN = 8, 32
-_ENOUGH_HELD_OUT = 5
+_ENOUGH_HELD_OUT, _ROWS_FOR_A_LEVEL = 5, 8
 _MOST_CUTS = 12
 # The standard errors by which a cut must beat the false-discovery line to replace it.
 _MARGIN_TO_KEEP_MORE, _MARGIN_TO_KEEP_LESS = 0.5, 2.5
@@ -30,6 +30,8 @@ class Choice(NamedTuple):
     log_loss: dict[int, float]
     cut: int
     judged_on: int
+    curve: Array
+    change_points: list[int]
 
 
 def window_scores(state: State) -> Scores:
@@ -44,13 +46,6 @@ def window_scores(state: State) -> Scores:
 def best_first(z: Array, keys: Array) -> Array:
     """Ties go by key, because ids depend on the order in which a record's keys came."""
     return np.lexsort((keys, -z))
-
-
-def _candidates(ranked: Scores, line: int, method: str) -> Array:
-    if method == "fdr":
-        return np.array([line])
-    cuts = thinned(change_points(ranked.z, method), _MOST_CUTS)
-    return np.array(sorted({*cuts, line, len(ranked.z)}))
 
 
 def _winner(verdict: Verdict, favourite: int) -> int:
@@ -94,6 +89,18 @@ def _constant(state: State, scores: Scores) -> Array:
     return features[np.bincount(entries["feature"])[features] <= 2]
 
 
+def _too_fine(state: State, scores: Scores) -> Array:
+    """Columns such as item ids, with more values than a window can test, but whose values recur."""
+    levels = scores.df / max(1, len(state.tables.totals) - 1)
+    is_fine = levels > max(_ENOUGH_FOR_A_TOKEN, len(state.window.current()) / _ROWS_FOR_A_LEVEL)
+    if is_fine.any():
+        # The reservoir lists only values that had been seen before.
+        reservoir, owners = state.reservoir.trimmed(), state.encoder.vocabulary.live()["feature"]
+        recurring = np.bincount(owners[reservoir.entries], minlength=len(owners))[scores.features]
+        is_fine &= recurring > len(reservoir.rows) / 2
+    return is_fine
+
+
 def choose(state: State, method: str) -> Choice | None:
     """The new standing of each feature, or None if there is too little to go on."""
     entries = state.encoder.vocabulary.live()
@@ -110,6 +117,7 @@ def choose(state: State, method: str) -> Choice | None:
     usable = tiers[scores.features] == 0
     is_token = entries["kind"][scores.features] == TOKEN
     judged = scores.variety >= np.where(is_token, _ENOUGH_FOR_A_TOKEN, _ENOUGH_VARIETY)
+    judged &= ~_too_fine(state, scores)
     ranked = scores.take(usable & judged)
     merit = -log_p_values(ranked.chi2, ranked.df) if method == "fdr" else ranked.z
     ranked = ranked.take(best_first(merit, entries["key"][ranked.features]))
@@ -117,7 +125,9 @@ def choose(state: State, method: str) -> Choice | None:
 
     # With nothing significant, the window is no reason to prefer any feature to another.
     line = discoveries(ranked.chi2, ranked.df) or len(ranked.z)
-    sizes = _candidates(ranked, line, method)
+    cuts = [] if method == "fdr" else change_points(ranked.z, method)
+    rivals = () if method == "fdr" else (*thinned(cuts, _MOST_CUTS), len(ranked.z))
+    sizes = np.array(sorted({line, *rivals}))
     tiers[ranked.features] = sizes.searchsorted(np.arange(len(ranked.z)), side="right")
     verdict = Verdict(state.reservoir, held_out, entries, tiers, len(sizes))
     cut = int(sizes[_winner(verdict, int(sizes.searchsorted(line)))])
@@ -128,4 +138,4 @@ def choose(state: State, method: str) -> Choice | None:
     dropped = len(ranked.z) - cut + len(useless)
     standings = np.concatenate([np.repeat([CHOSEN, DROPPED], [cut, dropped]), rare_standings])
     log_loss = dict(zip(sizes.tolist(), verdict.log_loss.tolist(), strict=True))
-    return Choice(features, standings, log_loss, cut, len(held_out))
+    return Choice(features, standings, log_loss, cut, len(held_out), ranked.z, cuts)

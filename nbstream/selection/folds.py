@@ -115,7 +115,7 @@ class Folds:
         return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
 
     def validate(self, orders: dict[int, Array], sizes: Array) -> tuple[Array, Array]:
-        """The error and log-loss of the first `sizes` features of each held-out fold's order."""
+        """The held-out rows' labels, and their log-probabilities by row, size and class."""
         scores = np.zeros((len(self._labels), len(sizes), self._totals.shape[1]))
         rows, ranks = {fold: np.flatnonzero(self._folds == fold) for fold in orders}, {}
         for fold, order in orders.items():
@@ -132,5 +132,4 @@ class Folds:
         judged = np.concatenate(list(rows.values()))
         scores, labels = scores[judged].cumsum(1), self._labels[judged]
         scores -= scores.max(2, keepdims=True)
-        losses = np.log(np.exp(scores).sum(2)) - scores[np.arange(len(labels)), :, labels]
-        return (scores.argmax(2) != labels[:, None]).mean(0), losses.mean(0)
+        return labels, scores - np.log(np.exp(scores).sum(2, keepdims=True))

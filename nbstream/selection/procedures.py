@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbstream.arrays import Array
+from nbstream.counting.scorecard import Scorecard, note_rows
 from nbstream.encoding.table import Block
 from nbstream.errors import InputError
 from nbstream.selection.chi2 import standardised
@@ -26,6 +27,7 @@ class Outcome(NamedTuple):
     error: Array
     log_loss: Array
     kept: int
+    card: Scorecard  # Of the chosen subset, on held-out rows.
 
 
 def _merit(chi2: Array, df: Array, method: str) -> Array:
@@ -69,6 +71,13 @@ def choose_subset(
         # Ranked again without each fold, or noise would be rewarded for fitting it.
         tables = {fold: folds.chi2(fold) for fold in range(_FOLDS)}
         orders = {fold: _order(_merit(*own, method), own[1]) for fold, own in tables.items()}
-    error, log_loss = folds.validate(orders, sizes)
-    kept = int(sizes[(error if method == "paper" else log_loss).argmin()])
-    return Outcome(chi2, df, score, order, cuts, sizes, error, log_loss, kept)
+    truth, log_proba = folds.validate(orders, sizes)
+    error = (log_proba.argmax(2) != truth[:, None]).mean(0)
+    log_loss = -log_proba[np.arange(len(truth)), :, truth].mean(0)
+    best = (error if method == "paper" else log_loss).argmin()
+    card, proba = (
+        Scorecard.empty(keeps_auc=True).with_classes(labels.max() + 1),
+        np.exp(log_proba[:, best]),
+    )
+    note_rows(card, proba, proba.argmax(1), truth, truth, 0)
+    return Outcome(chi2, df, score, order, cuts, sizes, error, log_loss, int(sizes[best]), card)
