@@ -1,31 +1,37 @@
-"""Predict, then learn: nbstream beside its peers, at default settings, in one run.
+"""Every interface beside its fastest peer, at default settings, in one run.
 
-python benchmarks/speed.py [--rows N] [--columns N] [--repeats N]
+python benchmarks/speed.py [--data FOLDER] [PART ...]
+
+Kafka has its own script. The part `mail` needs the folder of public data sets.
 """
 
 import argparse
 import json
-import subprocess
-import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
+import applications
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import ruptures
 from pyarrow import csv
 from river import linear_model, naive_bayes
-from workloads import categorical_table
+from sklearn import feature_selection
+from sklearn import naive_bayes as sk
+from timing import per, python, race, timed
+from workloads import categorical_table, numeric_table
 
-from nbstream import StreamingNB
+from nbstream import StreamingNB, load, select_features
+from nbstream.edges.synthetic import draw
+from nbstream.selection.choice import choose
 
-START_UP_ROWS = 2_000
-DICT_ROWS, SLOW_DICT_ROWS = 100_000, 20_000
+FILE_ROWS, FRAME_ROWS, DICT_ROWS, FEW = 4_000_000, 2_000_000, 50_000, 2_000
 
 
 def write_files(table: pa.Table, stem: Path) -> None:
-    plain = {"quoting_style": "none", "include_header": False}
     csv.write_csv(table, f"{stem}.csv", csv.WriteOptions(quoting_style="none"))
     # VW gets the shortest lines that keep the columns apart: one letter and the value.
     features = [
@@ -34,95 +40,171 @@ def write_files(table: pa.Table, stem: Path) -> None:
     ]
     label = pc.if_else(pc.equal(table["label"], "yes"), "1 |", "-1 |")
     lines = pa.table({"line": pc.binary_join_element_wise(label, *features, " ")})
-    csv.write_csv(lines, f"{stem}.vw", csv.WriteOptions(**plain))
+    csv.write_csv(lines, f"{stem}.vw", csv.WriteOptions(quoting_style="none", include_header=False))
 
 
-def timed(*arguments: str) -> tuple[float, str]:
-    began = time.perf_counter()
-    done = subprocess.run([sys.executable, *arguments], check=True, capture_output=True, text=True)
-    return time.perf_counter() - began, done.stdout + done.stderr
+def run_nbstream(stem: Path) -> float:
+    return json.loads(python("-m", "nbstream", "run", f"{stem}.csv", "--label", "label", "--json"))[
+        "error"
+    ]
 
 
-def run_nbstream(stem: Path) -> tuple[float, float]:
-    seconds, text = timed("-m", "nbstream", "run", f"{stem}.csv", "--label", "label", "--json")
-    return seconds, json.loads(text)["error"]
-
-
-def run_vw(stem: Path) -> tuple[float, float]:
+def run_vw(stem: Path) -> float:
     arguments = ["-d", f"{stem}.vw", "--loss_function", "logistic", "--binary"]
-    program = f"import vowpalwabbit; vowpalwabbit.Workspace(arg_list={arguments}).finish()"
-    seconds, text = timed("-c", program)
-    return seconds, float(text.split("average loss = ")[1].split()[0])
+    text = python(
+        "-c", f"import vowpalwabbit; vowpalwabbit.Workspace(arg_list={arguments}).finish()"
+    )
+    return float(text.split("average loss = ")[1].split()[0])
 
 
-def time_files(table: pa.Table, repeats: int) -> dict[str, tuple[float, float]]:
+def files(folder: Path) -> None:
     """Whole processes. Start-up is left out by taking away the time of a tiny file."""
+    table, whole, tiny = categorical_table(FILE_ROWS), folder / "whole", folder / "tiny"
+    write_files(table, whole)
+    write_files(table[:FEW], tiny)
+    run_nbstream(tiny)  # Compiles, if need be.
+
+    def without_start_up(run):
+        seconds, error = timed(lambda: run(whole))
+        return (seconds - timed(lambda: run(tiny))[0]) / (FILE_ROWS - FEW), error
+
     runners = {"nbstream run": run_nbstream, "Vowpal Wabbit": run_vw}
-    with tempfile.TemporaryDirectory() as folder:
-        whole, tiny = Path(folder, "whole"), Path(folder, "tiny")
-        write_files(table, whole)
-        write_files(table[:START_UP_ROWS], tiny)
-        run_nbstream(tiny)  # Compiles, if need be.
-        trials = [[(*run(whole), run(tiny)[0]) for run in runners.values()] for _ in range(repeats)]
-    return {
-        name: ((seconds - start_up) / (len(table) - START_UP_ROWS), error)
-        for name, (seconds, error, start_up) in zip(runners, np.median(trials, axis=0), strict=True)
-    }
+    race(
+        "A file of 20 categories, a row",
+        {name: partial(without_start_up, run) for name, run in runners.items()},
+    )
+    race(
+        "Start-up and 2,000 rows",
+        {name: per(1, partial(run, tiny)) for name, run in runners.items()},
+        1,
+    )
 
 
-def time_loop(model, rows: list[dict], labels: list[bool]) -> tuple[float, float]:
+def loop(model, rows: list[dict], labels: list) -> float:
     answers = []
-    began = time.perf_counter()
-    for x, y in zip(rows, labels, strict=True):
+    for x, y in zip(rows, labels, strict=False):
         answers.append(model.predict_proba_one(x))
         model.learn_one(x, y)
-    seconds = time.perf_counter() - began
-    wrong = [answer.get(y, 0) <= 0.5 for answer, y in zip(answers, labels, strict=True)]
-    return seconds / len(rows), float(np.mean(wrong))
+    return float(
+        np.mean([answer.get(y, 0) <= 0.5 for answer, y in zip(answers, labels, strict=False)])
+    )
 
 
-def time_dicts(table: pa.Table, repeats: int) -> dict[str, tuple[float, float]]:
-    rows = table[:DICT_ROWS].to_pylist()
+def dicts(folder: Path) -> None:
+    rows = categorical_table(DICT_ROWS).to_pylist()
     labels = [row.pop("label") == "yes" for row in rows]
     one_hot = [{f"{name}={value}": 1 for name, value in row.items()} for row in rows]
-    time_loop(StreamingNB(), rows[:START_UP_ROWS], labels[:START_UP_ROWS])
-    entrants = {
-        "StreamingNB": (StreamingNB, rows),
-        "River CategoricalNB": (naive_bayes.CategoricalNB, rows[:SLOW_DICT_ROWS]),
-        "River LogisticRegression": (linear_model.LogisticRegression, one_hot),
+    loop(StreamingNB(), rows[:FEW], labels)
+    rivals = {
+        "StreamingNB": per(DICT_ROWS, lambda: loop(StreamingNB(), rows, labels)),
+        "River LogisticRegression, already one-hot": per(
+            DICT_ROWS, lambda: loop(linear_model.LogisticRegression(), one_hot, labels)
+        ),
+        "River CategoricalNB": per(
+            3 * FEW, lambda: loop(naive_bayes.CategoricalNB(), rows[: 3 * FEW], labels)
+        ),
     }
-    trials = [
-        [time_loop(make(), X, labels[: len(X)]) for make, X in entrants.values()]
-        for _ in range(repeats)
-    ]
-    return dict(zip(entrants, np.median(trials, axis=0), strict=True))
+    race("Dicts of 20 categories, a record", rivals)
+    model = StreamingNB()
+    slowest = max(
+        timed(partial(model.learn_one, x, y))[0] for x, y in zip(rows, labels, strict=True)
+    )
+    print(f"  the slowest single learn_one took {slowest * 1e3:.0f} ms")
+    path = folder / "model.nbs"
+    race(
+        "That model", {"save": per(1, lambda: model.save(path)), "load": per(1, lambda: load(path))}
+    )
 
 
-def time_frames(table: pa.Table, repeats: int) -> dict[str, tuple[float, float]]:
-    X, y = table.drop_columns("label").to_pandas(), table["label"].to_pandas()
-    StreamingNB().predict_learn_many(X[:START_UP_ROWS], y[:START_UP_ROWS])
-    seconds = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        proba = StreamingNB().predict_learn_many(X, y)
-        seconds.append(time.perf_counter() - began)
-    return {"predict_learn_many": (np.median(seconds) / len(X), (proba.idxmax(axis=1) != y).mean())}
+def _race_frames(title: str, X: pd.DataFrame, coded: np.ndarray, y: np.ndarray, make_peer) -> None:
+    def ours() -> float:
+        answers = StreamingNB().answer_many(X, y)
+        return float((np.array(answers.classes)[answers.choices] != y).mean())
+
+    def peer() -> float:
+        model, wrong = make_peer().partial_fit(coded[:100], y[:100], np.unique(y)), 0
+        for start in range(100, len(y), 10_000):
+            span = slice(start, start + 10_000)
+            wrong += (model.predict_proba(coded[span]).argmax(1) != y[span]).sum()
+            model.partial_fit(coded[span], y[span])
+        return float(wrong / len(y))
+
+    StreamingNB().answer_many(X[:FEW], y[:FEW])
+    race(
+        title,
+        {
+            "StreamingNB": per(len(y), ours),
+            "scikit-learn in batches, already coded": per(len(y), peer),
+        },
+    )
 
 
-def report(title: str, results: dict[str, tuple[float, float]]) -> None:
-    print(f"\n{title:<28}{'µs a record':>12}{'÷ nbstream':>12}{'error':>8}")
-    ours = next(iter(results.values()))[0]
-    for name, (seconds, error) in results.items():
-        print(f"  {name:<26}{seconds * 1e6:>12.2f}{seconds / ours:>12.2f}{error:>8.3f}", flush=True)
+def frames(folder: Path) -> None:
+    for rows, columns in (FRAME_ROWS, 20), (20_000, 20), (100_000, 200):
+        X = categorical_table(rows, columns).to_pandas()
+        y = (X.pop("label") == "yes").to_numpy(int)
+        coded = np.column_stack([pd.factorize(X[name])[0] for name in X])
+        peer = partial(sk.CategoricalNB, min_categories=coded.max(0) + 1)
+        _race_frames(f"A frame of {rows:,} × {columns} categories, a row", X, coded, y, peer)
+    for classes in 2, 20:
+        X, y = numeric_table(200_000, 20, classes)
+        title = f"A frame of 200,000 × 20 numbers, {classes} classes"
+        _race_frames(title, pd.DataFrame(X), X, y, sk.GaussianNB)
+
+
+def wide(folder: Path) -> None:
+    X, y, _ = draw(np.random.default_rng(0), 3000, 5000)
+    X = pd.DataFrame(np.array(list("abc"), object)[X]).add_prefix("x")
+    models = {"selected": StreamingNB(), "selection=None": StreamingNB(selection=None)}
+    for model in models.values():
+        model.learn_many(X, y)
+    rows, active = X[:300].to_dict("records"), len(models["selected"].selected)
+    for title, units, ask in (
+        ("a dict", 300, lambda model: [model.predict_proba_one(x) for x in rows]),
+        ("a frame's row", 3000, lambda model: model.predict_proba_many(X)),
+    ):
+        rivals = {name: per(units, partial(ask, model)) for name, model in models.items()}
+        race(f"Predicting with {active} of 5,000 columns, {title}", rivals)
+
+
+def selection(folder: Path) -> None:
+    rng, model = np.random.default_rng(0), StreamingNB(text=["t"], max_values=2_000_000)
+    # A million tokens, nearly all rare and a few thousand common, as in real text.
+    ranks = (3e6 ** rng.random((40_000, 120))).astype(int)
+    texts = pa.table({"t": [" ".join(map("w{:x}".format, row)) for row in ranks.tolist()]})
+    model.learn_many(texts, (ranks % 50 == 7).sum(1) > (ranks % 50 == 8).sum(1))
+    state, curve = model._engine.state, -np.sort(-rng.normal(size=1000))
+    rivals = {
+        f"one re-selection, {len(state.encoder.features()):,} features": per(
+            1, lambda: choose(state, "pelt")
+        ),
+        "ruptures' PELT on 1,000": per(
+            1, lambda: ruptures.Pelt("normal", jump=1).fit_predict(curve, pen=7)
+        ),
+    }
+    race("Re-selection", rivals, 1)
+
+    X, y, _ = draw(rng, 2000, 500_000)
+    X = np.ascontiguousarray(X)
+    select_features(X[:, :100], y)
+    rivals = {
+        "select_features": per(1, lambda: select_features(X, y)),
+        "scikit-learn's chi2 alone": per(1, lambda: feature_selection.chi2(X, y)),
+    }
+    race("2,000 × 500,000 genotypes", rivals, 1)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=4_000_000)
-    parser.add_argument("--columns", type=int, default=20)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("parts", nargs="*")
+    parser.add_argument("--data", type=Path)
     options = parser.parse_args()
-    data = categorical_table(options.rows, options.columns)
-    report("A file", time_files(data, options.repeats))
-    report("Dicts", time_dicts(data, options.repeats))
-    report("A pandas frame", time_frames(data, options.repeats))
+    parts = {
+        part.__name__: part
+        for part in (files, dicts, frames, wide, selection, applications.ranking)
+    }
+    if options.data:
+        parts["mail"] = partial(applications.mail, options.data)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in options.parts or parts:
+            parts[name](Path(scratch))

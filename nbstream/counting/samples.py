@@ -18,7 +18,7 @@ _USED = record(rows="i8", entries="i8", limit="i8", since="i8")
 
 
 class Sample(NamedTuple):
-    """Rows are appended until there are twice `limit`, and then thinned.
+    """Rows are appended until there are three times `limit`, and then thinned.
 
     Both keep what the model made of each record before it learnt the label: the window its
     prediction, and the reservoir each entry's share and the probabilities with no evidence.
@@ -183,7 +183,7 @@ def has_room(sample: Sample, size: int) -> bool:
 def is_overfull(sample: Sample) -> bool:
     used = sample.used[0]
     held = used["entries"] * (1 + sample.shares.shape[1])
-    return used["rows"] > 2 * used["limit"] or 2 * held > 3 * _BUDGET
+    return used["rows"] > 3 * used["limit"] or 2 * held > 3 * _BUDGET
 
 
 @inlined

@@ -20,7 +20,7 @@ from nbstream.jit import inlined, kernel
 
 _DRESSED = (
     r"^['(+−–-]?([\p{Sc}]|[A-Z]{3} )? ?[+−–-]?"
-    r"(\d+([.,]\d+)?|\d{1,3}([.,'’ \x{a0}\x{202f}]\d{3})+([.,]\d+)?|\d{1,2}(,\d\d)+,\d{3}(\.\d+)?)"
+    r"(\p{Nd}+([.,．]\p{Nd}+)?|\d{1,3}([.,'’ \x{a0}\x{202f}]\d{3})+([.,]\d+)?|\d{1,2}(,\d\d)+,\d{3}(\.\d+)?)"
     r"([eE][+-]?\d+)?[ \x{a0}]?([\p{Sc}%]| [A-Z]{3})?[)-]?$"
 )
 _MAY_CHANGE = re.compile(r"[^A-Za-z]|(?i:true|false|nan|inf)|(?s:.*)\s\Z")
@@ -49,7 +49,7 @@ def _survey(data: Array, offsets: Array) -> int:
             found |= _PADDED | _NUMERIC | _BOOL
         elif (
             36 <= first <= 57
-            or first == 0xE2
+            or first >= 0xD9
             or (size > 4 and data[start + 3] == 32 and 48 <= last <= 57)
             or (
                 (size == 3 or size == 8)
@@ -167,6 +167,18 @@ def _refuse_dressed_numbers(strings: Any, is_number: Any, name: str) -> None:
             f"{strings[row].as_py()!r:.40} in {name!r} is not a plain number; give --decimal or "
             f"--thousands, take off any unit or sign of another kind, or give --categorical {name}",
         )
+
+
+def starts_with_units(table: Any) -> bool:
+    """Whether the first row alone has words in the columns of numbers, as a row of units would."""
+    mixed = [cells.chunk(0) for cells in table.columns if pa.types.is_union(cells.type)]
+    is_word = [
+        (np.asarray(cells.type_codes) == 0) & (np.diff(string_buffers(cells.field(0))[1]) > 0)
+        for cells in mixed
+    ]
+    plain = [cells for cells in table.columns if cells.type == pa.float64()]
+    only_first = sum(own[0] and not own[1:].any() for own in is_word)
+    return len(table) > 10 and only_first > 1 and not any(cells[0].is_valid for cells in plain)
 
 
 def _as_union(cells: Any) -> Any:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from nbstream.ahead import ahead
-from nbstream.edges.cell_types import CellTypes
+from nbstream.edges.cell_types import CellTypes, starts_with_units
 from nbstream.edges.csv_rows import BLOCK_BYTES, CsvRows
 from nbstream.edges.pipes import StoppablePipe
 from nbstream.errors import InputError, RecordError
@@ -141,6 +141,7 @@ class Source:
             raw = pa.PythonFile(StoppablePipe(descriptor, self.stop), "r")
         else:
             raw = pa.OSFile(self.path)
+        is_first = True
         stream = pa.CompressedInputStream(raw, "gzip") if self._gzipped else raw
         for block in {"csv": self._csv, "jsonl": self._json_lines, "parquet": self._parquet}[
             self.kind
@@ -148,11 +149,18 @@ class Source:
             if not self._is_pipe and self.kind != "parquet":
                 self.progress = 1.0 if raw.closed else raw.tell() / max(1, raw.size())
             try:
-                yield block._replace(rows=self._types.of(block.rows, self.spelled, self.is_wanted))
+                block = block._replace(
+                    rows=self._types.of(block.rows, self.spelled, self.is_wanted)
+                )
             except RecordError as error:
                 raise InputError(
                     f"{self.where(block.numbers[error.row])}: {error.reason}"
                 ) from None
+            if is_first and block.numbers and self.is_untyped and starts_with_units(block.rows):
+                self._bad_row(block.numbers[0], "it looks like a row of units, not of data")
+                block = block.part(slice(1, None))
+            is_first &= not block.numbers
+            yield block
 
     def _csv(self, stream: Any) -> Iterator[Block]:
         rows = CsvRows(

@@ -13,11 +13,12 @@ from nbstream.arrays import Array, resized
 from nbstream.models.engine import Answers
 
 _FORMULA = re.compile(r"(?![+-]?\d+\.?\d*\Z)\s*[=+\-@]|[\t\r]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
 def inert(label: Hashable) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    text = str(label)
+    """A spreadsheet would run a formula, and a terminal would obey an escape code."""
+    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(label))
     return f"'{text}" if _FORMULA.match(text) else text
 
 
@@ -29,7 +30,7 @@ class PredictionWriter:
 
     def __init__(self, file: BinaryIO, classes: Sequence[Hashable], numbered: bool) -> None:
         self._labels = pa.array([inert(label) for label in classes], pa.string())
-        self._names = [f"p_{label}" for label in classes]
+        self._names = [inert(f"p_{label}") for label in classes]
         self._file, self._numbered, self._begun = file, numbered, False
 
     def write(

@@ -1,5 +1,6 @@
 """pandas, polars and Arrow frames to cells, by way of Arrow's buffers."""
 
+import itertools
 from collections import Counter
 from collections.abc import Container, Hashable, Iterator
 from typing import Any, NamedTuple
@@ -178,9 +179,12 @@ class FrameBatch:
         floats.flags.writeable = False  # One type for the kernel, copied or not.
         layout = np.array(places, _PLACE)
         step = min(rows, max(8, CELLS_PER_CHUNK // max(1, width)))
-        cells = np.empty((step, width), CELL)
+        # Three in turn: one being filled, one waiting and one being read.
+        buffers = itertools.cycle(
+            [np.empty((step, width), CELL) for _ in range(1 + 2 * (rows > step))]
+        )
         bounds = np.arange(step + 1) * width
         for first in range(0, rows, step):
-            count = min(step, rows - first)
+            count, cells = min(step, rows - first), next(buffers)
             _fill(cells[:count], data, offsets, floats, layout, first)
             yield Chunk(data, cells.reshape(-1), bounds[: count + 1])

@@ -23,34 +23,26 @@ UNUSUAL, TOO_WIDE = -1, -2
 _encode = msgspec.msgpack.Encoder(decimal_format="number").encode
 
 
-def _carefully(x: Record, spelled: frozenset[Hashable]) -> bytes:
+def pack_unusual(x: Record, spelled: frozenset[Hashable]) -> bytes:
+    """One record that `read_record` will take, or an error that names the feature at fault."""
     if not isinstance(x, Mapping):
         raise InputError(f"a record must be a dict of features, not a {type(x).__name__}")
-    parts = [b"\xdf", len(x).to_bytes(4)]
+    parts = [_PREFIX, b"\xdf", len(x).to_bytes(4)]
     for name, value in x.items():
         parts += pack_name(name), _encode(plain(name, value, name in spelled))
     return b"".join(parts)
 
 
-def _quickly(x: Record, spelled: frozenset[Hashable]) -> bytes:
+def pack(x: Record, spelled: frozenset[Hashable]) -> bytes:
+    """One record for `read_record`, which may still find it UNUSUAL."""
     try:
         for name in spelled:
             value = x.get(name)
             if value is not None and type(value) is not str:
                 x = {**x, name: str(value) if type(value) is int else plain(name, value, True)}
-        return _encode(x)
+        return _PREFIX + _encode(x)
     except (AttributeError, TypeError, OverflowError, UnicodeError, RecursionError):
-        return _carefully(x, spelled)
-
-
-def pack(x: Record, spelled: frozenset[Hashable]) -> bytes:
-    """One record for `read_record`, which may still find it UNUSUAL."""
-    return _PREFIX + _quickly(x, spelled)
-
-
-def pack_unusual(x: Record, spelled: frozenset[Hashable]) -> bytes:
-    """One record that `read_record` will take, or an error that names the feature at fault."""
-    return _PREFIX + _carefully(x, spelled)
+        return pack_unusual(x, spelled)
 
 
 @inlined
@@ -146,17 +138,17 @@ class RecordBatch:
         packed = []
         try:
             for row, x in enumerate(records):  # noqa: B007 (the error names the row)
-                packed.append(_quickly(x, spelled) if type(x) is dict else _carefully(x, spelled))
+                packed.append(pack(x, spelled) if type(x) is dict else pack_unusual(x, spelled))
             bounds = np.cumsum([0, *map(len, records)], dtype=np.int64)
             cells = np.empty(bounds[-1], CELL)
             while True:
-                data = np.frombuffer(b"".join([_PREFIX, *packed]), np.uint8)
+                data = np.frombuffer(b"".join(packed), np.uint8)
                 starts = np.cumsum([FIRST_RECORD, *map(len, packed)], dtype=np.int64)[:-1]
                 unusual = np.flatnonzero(_read_records(data, starts, cells, bounds)).tolist()
                 if not unusual:
                     break
                 for row in unusual:
-                    packed[row] = _carefully(records[row], spelled)
+                    packed[row] = pack_unusual(records[row], spelled)
         except InputError as error:
             raise RecordError(row, str(error)) from None
         self.whole, self.width = Chunk(data, cells, bounds), int(np.diff(bounds).max(initial=0))

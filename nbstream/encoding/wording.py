@@ -1,5 +1,6 @@
 """Vocabulary entries in the user's own words: `job = student`, `age 60 to 72`, `"prize"`."""
 
+import itertools
 import math
 import unicodedata
 from collections.abc import Mapping
@@ -12,21 +13,19 @@ from nbstream.encoding.values import unpack_name
 from nbstream.encoding.vocabulary import ABSENT, CATEGORY, PAIRED, TOKEN, id_of
 
 
-def _range(low: float, high: float) -> str:
-    """Rounded to as few digits as keep the two ends apart."""
-    for digits in range(2, 16):
-        shown = [f"{float(f'{edge:.{digits}g}'):.12g}" for edge in (low, high)]
-        gap = (
-            high - low if math.isfinite(high - low) else abs(low if math.isinf(high) else high) / 10
-        )
-        if all(
-            math.isinf(e) or abs(float(s) - e) <= gap / 10
-            for s, e in zip(shown, (low, high), strict=True)
-        ):
-            break
-    if math.isinf(low):
-        return f"up to {shown[1]}"
-    return f"over {shown[0]}" if math.isinf(high) else f"{shown[0]} to {shown[1]}"
+def _rounded(edges: list[float], place: int) -> str:
+    """An edge, to a tenth of the narrower bin beside it."""
+    gaps = [high - low for low, high in itertools.pairwise(edges[max(0, place - 1) : place + 2])]
+    gap = min(gaps, default=abs(edges[place]) / 10)
+    digits = -math.floor(math.log10(gap / 5)) if 1e-300 < gap < math.inf else 12
+    return f"{round(edges[place], digits) + 0.0:.12g}"
+
+
+def _range(edges: list[float], place: int) -> str:
+    if place == 0:
+        return f"up to {_rounded(edges, 0)}"
+    low = _rounded(edges, place - 1)
+    return f"over {low}" if place == len(edges) else f"{low} to {_rounded(edges, place)}"
 
 
 def describe(encoder: Encoder, entry: int, record: Mapping[Any, Any]) -> str:
@@ -49,4 +48,4 @@ def describe(encoder: Encoder, entry: int, record: Mapping[Any, Any]) -> str:
     if len(bins) < 2 or entry not in bins["entry"]:
         return f"{title} = {record[title]}" if title in record else str(title)
     place = int((bins["entry"] == entry).argmax())
-    return f"{title} {_range(bins['edge'][place - 1] if place else -math.inf, bins['edge'][place])}"
+    return f"{title} {_range(bins['edge'][:-1].tolist(), place)}"

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from nbstream.ahead import ahead
 from nbstream.arrays import Array, flatten, unflatten
 from nbstream.counting import kernel
 from nbstream.counting.desk import CHORES, NO_ROOM, TOO_WIDE, UNUSUAL, Rows
@@ -19,6 +20,7 @@ from nbstream.models.labels import MOST_CLASSES, Costs, Targets, check_class_cou
 
 # Each value has counts for each class, so with more classes than this fewer values are kept.
 _CLASSES_AT_FULL_SIZE = 32
+_WORTH_A_THREAD = 1 << 21  # Cells.
 
 
 class Answers(NamedTuple):
@@ -85,7 +87,7 @@ class Engine:
         """With more, the model would forget columns as fast as it learnt them."""
         if keys > self._most_keys:
             raise InputError(
-                f"a record has {keys:,} features, and this model holds {self._most_keys:,} columns; "
+                f"a record has {keys:,} features, and the model holds {self._most_keys:,}; "
                 "raise max_values, which allows one column for every 20"
             )
 
@@ -154,7 +156,8 @@ class Engine:
             check_class_count(len(self.classes) + int((places[taught] < 0).sum()))
         parts: list[Rows] = []
         done = 0
-        for chunk in batch.chunks():
+        is_large = len(batch) * batch.width > _WORTH_A_THREAD
+        for chunk in ahead(batch.chunks()) if is_large else batch.chunks():
             span = slice(done, done + len(chunk.bounds) - 1)
             with self.lock:
                 parts += self._run_chunk(chunk, targets.rows(span), places, answered)

@@ -74,9 +74,10 @@ def html_table(headers: Sequence[object], rows: Iterable[Sequence[object]]) -> s
     """Every cell is escaped."""
 
     def row(cells: Sequence[object], tag: str) -> str:
-        return f"<tr>{''.join(f'<{tag}>{html.escape(str(cell)[:200])}</{tag}>' for cell in cells)}</tr>"
+        return "".join(f"<{tag}>{html.escape(str(cell)[:200])}</{tag}>" for cell in cells)
 
-    return f"<table>{row(headers, 'th')}{''.join(row(cells, 'td') for cells in rows)}</table>"
+    lines = [row(headers, "th"), *(row(cells, "td") for cells in rows)]
+    return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>"
 
 
 def ranking_table(ranking: Any, top: int) -> str:
@@ -92,4 +93,5 @@ def ranking_table(ranking: Any, top: int) -> str:
 
 def notebook_summary(title: str, records: int, classes: int, ranking: Any) -> str:
     counts = f"{ranking['active'].sum():,} of {len(ranking):,} features active"
-    return f"<p><b>{title}</b>: {records:,} records, {classes} classes, {counts}</p>{ranking_table(ranking, 8)}"
+    heading = f"<p><b>{title}</b>: {records:,} records, {classes} classes, {counts}</p>"
+    return heading + ranking_table(ranking, 8)

@@ -1,6 +1,7 @@
 """`StreamingNB`, the classifier that keeps choosing its own features."""
 
 import copy
+import math
 import os
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
@@ -23,6 +24,7 @@ from nbstream.selection.choice import choose, window_scores
 from nbstream.selection.cuts import METHODS
 from nbstream.selection.selector import Swap
 
+_EXCEEDING = 3
 _SHOWN, _GONE_SHOWN = 24, 8
 
 
@@ -116,14 +118,16 @@ class StreamingNB(Classifier):
     def threshold(self, label: Hashable, false_positive_rate: float) -> float:
         """The probability of `label` that only this share of other classes' records exceed.
 
-        It comes from what was predicted for the latest `window` records before each was learnt.
+        It comes from what was predicted for their latest records before each was learnt.
         It is 1 until there are enough of them to keep the promise.
         """
         rate = options.amount(false_positive_rate, "false_positive_rate", 1)
         with self._engine.lock:
             window, place = self._engine.state.window, self._engine.classes.get(label, -1)
             places = window.kept()
-            others = window.proba[places[window.rows["label"][places] != place]].astype(float)
+            places = places[window.rows["label"][places] != place]
+            # Older scores came from a worse model, so take no more than show the rate.
+            others = window.proba[places[-math.ceil(_EXCEEDING / max(rate, 1e-9)) :]].astype(float)
         allowed = min(int(rate * (len(others) + 1)), len(others))
         if not allowed or place < 0:
             return 1.0

@@ -11,10 +11,10 @@ from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.pairs import with_pair
 from nbstream.encoding.records import Record, RecordBatch
 from nbstream.encoding.renumbering import Kept
-from nbstream.encoding.vocabulary import DROPPED
 from nbstream.models.engine import Engine
 from nbstream.models.labels import Costs, Targets
-from nbstream.selection.pairing import promising_pairs
+from nbstream.selection.activity import note_arrival
+from nbstream.selection.pairing import promising_pairs, spent_pairs
 from nbstream.selection.selector import NEVER, Selector, Swap, schedule_check
 
 
@@ -75,11 +75,11 @@ class StreamingEngine(Engine):
         super().do_chores()
 
     def _renew_pairs(self) -> None:
-        """Forget the pairs that the search found and selection dropped, and look for others."""
+        """Forget the pairs that the search found and that no longer help, and look for others."""
         clock, encoder = self.state.clock[0], self.state.encoder
         table, entries = encoder.columns.live(), encoder.vocabulary.live()
         is_found = table["parts"].any(1) & ~table["marked"]
-        stays = ~is_found | (entries["standing"][table["entry"]] != DROPPED)
+        stays = ~spent_pairs(self.state)
         if not stays.all():
             kept = Kept(stays[entries["column"]], stays)
             self.adopt(state.State.of(self.state.learnt().keeping(kept)))
@@ -94,6 +94,7 @@ class StreamingEngine(Engine):
         if found:
             self.adopt(self.state._replace(encoder=encoder).with_room())
             self.state.weights.loosen()
+            note_arrival(self.state, encoder.columns.live()["entry"][-len(found) :])
         clock["next_search"] = clock["now"] + self.state.age() // 3
 
     def run_candidates(self, shared: Record, batch: RecordBatch) -> Candidates:

@@ -27,6 +27,12 @@ def note_swap(state: State, added: Array, removed: Array) -> None:
     state.encoder.vocabulary.live()["dropped_in"], state.clock["pace"] = bits, pace
 
 
+def note_arrival(state: State, features: Array) -> None:
+    """These did not exist before now."""
+    state.encoder.vocabulary.entries["dropped_in"][features] = 2**PERIODS - 1
+    note_swap(state, features, features[:0])
+
+
 def activity(state: State, features: Array) -> tuple[Array, Array]:
     """The record at which each period ends, and feature × period: whether it was then active."""
     bits, pace = _as_of_now(state)

@@ -1,5 +1,10 @@
 """Whether a rise in the loss is a drift, and what a drift changes."""
 
+import functools
+import importlib.machinery
+import importlib.util
+from typing import Any
+
 from nbstream.counting.scorecard import DRIFTS
 from nbstream.counting.state import State
 from nbstream.counting.watch import ALARM, Watch
@@ -8,16 +13,25 @@ from nbstream.counting.watch import ALARM, Watch
 _RECENT_KEPT = 0.25
 
 
+@functools.cache
+def _adwin() -> Any:
+    """River's class without the rest of `river.drift`, whose imports would stall for a second."""
+    package: Any = importlib.util.find_spec("river.drift")
+    finder = importlib.machinery.PathFinder
+    spec: Any = finder.find_spec("river.drift.adwin", package.submodule_search_locations)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.ADWIN
+
+
 def drift_length(watch: Watch) -> int:
     """For how many records the loss has been up, or 0 if ADWIN finds no rise.
 
     Asking a fresh detector about the stored losses leaves none of River's state to save, and
     costs nothing while the kernel's own watch is quiet.
     """
-    from river.drift import ADWIN
-
     losses = watch.history()
-    detector = ADWIN(clock=len(losses))
+    detector = _adwin()(clock=len(losses))
     for loss in losses.tolist():
         detector.update(loss)
     if detector.drift_detected and detector.estimation > losses.mean():

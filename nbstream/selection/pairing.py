@@ -10,14 +10,14 @@ import numpy as np
 from nbstream.arrays import Array
 from nbstream.counting.samples import Sample
 from nbstream.counting.state import State
-from nbstream.encoding.vocabulary import TEXT, TOKEN
+from nbstream.encoding.vocabulary import DROPPED, TEXT, TOKEN
 from nbstream.jit import inlined, kernel, signed
 from nbstream.selection.choice import window_scores
 
 _MOST_COLUMNS, _LEVELS = 48, 32
 _BUDGET = 1 << 22  # Pairs times rows times classes, in one search.
-_FEWEST_ROWS, _MOST_AT_ONCE = 100, 4
-_LEAST_Z, _LEAST_GAIN = 4.5, 0.02  # The gain is a share of the log-loss.
+_FEWEST_ROWS, _MOST_AT_ONCE = 100, 8
+_LEAST_GAIN = 0.015  # As a share of the log-loss.
 
 
 @kernel
@@ -89,6 +89,17 @@ def _columns_to_try(state: State) -> Array:
     return np.concatenate([best, rows[~np.isin(rows, best)][: _MOST_COLUMNS // 2]])
 
 
+def spent_pairs(state: State) -> Array:
+    """A mask of the columns that are found pairs, and now dropped or no better than noise."""
+    table, entries = state.encoder.columns.live(), state.encoder.vocabulary.live()
+    is_found = table["parts"].any(1) & ~table["marked"]
+    if not is_found.any():
+        return is_found
+    scores, is_spent = window_scores(state), entries["standing"] == DROPPED
+    is_spent[scores.features[(scores.z < 2) & (scores.variety >= _FEWEST_ROWS // 2)]] = True
+    return is_found & is_spent[table["entry"]]
+
+
 def promising_pairs(state: State, room: int) -> list[tuple[int, int]]:
     """Rows of the column table, best pair first."""
     encoder, window, classes = state.encoder, state.window, len(state.tables.totals)
@@ -107,7 +118,8 @@ def promising_pairs(state: State, room: int) -> list[tuple[int, int]]:
     z, gain = _interactions(codes, codes.max(1) + np.int64(1), errors)
     loss = -np.log(proba[is_label].clip(0.01)).sum()
     taken = {frozenset(pair) for pair in encoder.pairs[["first", "second"]].tolist()}
-    a, b = np.nonzero((z > _LEAST_Z) & (gain > _LEAST_GAIN * loss))
+    luck = math.sqrt(2 * math.log(len(columns) ** 2 / 2))  # About the best z among useless pairs.
+    a, b = np.nonzero((z > luck) & (gain > _LEAST_GAIN * loss))
     order = np.argsort(-gain[a, b], kind="stable")
     found = zip(columns[a[order]].tolist(), columns[b[order]].tolist(), strict=True)
     return [pair for pair in found if frozenset(pair) not in taken][: min(room, _MOST_AT_ONCE)]

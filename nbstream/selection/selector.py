@@ -19,7 +19,8 @@ from nbstream.selection.drift import drift_length, respond
 NEVER = np.iinfo(np.int64).max
 _SHORTEST_WAIT, _MOST_WINDOWS_WAITED = 16, 16
 # Just after the start or a drift the reservoir is empty, and worth a larger share of records.
-_EAGER_HOLDOUT, _STEADY_HOLDOUT = 0.25, 0.125
+# While the next selection is far off, it needs only a trickle.
+_EAGER_HOLDOUT, _STEADY_HOLDOUT, _IDLE_HOLDOUT = 0.25, 0.125, 0.02
 _SWAPS_KEPT, _NAMES_KEPT = 100, 50
 
 
@@ -85,7 +86,8 @@ def schedule_check(state: State) -> None:
     """Look twice a window even while waiting, so that a silent feature goes within one."""
     clock, half = state.clock[0], state.window.used["limit"][0] // 2
     clock["next_check"] = min(clock["next_selection"], clock["now"] + half)
-    clock["holdout"] = _EAGER_HOLDOUT if state.age() < half else _STEADY_HOLDOUT
+    steady = _IDLE_HOLDOUT if clock["next_selection"] > clock["now"] + 4 * half else _STEADY_HOLDOUT
+    clock["holdout"] = _EAGER_HOLDOUT if state.age() < half else steady
 
 
 def _swap(state: State, method: str) -> Swap | None:

@@ -53,10 +53,10 @@ def _sections(overview: Overview) -> Iterator[str]:
     card, cuts = overview.card, overview.cuts
     card = card if card and card.totals["scored"][0] else None
     if card and overview.is_a_stream:
-        note = "Each record was predicted before its label was learnt. The thin lines are two guesses that need no model."
+        note = "Each record was predicted before it was learnt. The thin lines need no model."
         yield _section("Error over time", note, charts.error_over_time(card))
     if cuts and len(cuts.curve):
-        note = "Features sorted by how strongly they go with the class. Those left of the cut are active."
+        note = "Features by how strongly they go with the class. Those before the cut are active."
         yield _section("The ranking and its cuts", note, charts.sorted_scores(cuts))
         note = "Each cut, judged on records that the ranking never saw. The chosen one is red."
         if overview.is_a_stream:

@@ -1,0 +1,111 @@
+"""The parts of speed.py that time text, mail and ranking."""
+
+import gzip
+import json
+import mailbox
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import vowpalwabbit
+from river import feature_extraction, naive_bayes
+from timing import per, race
+
+from nbstream import StreamingNB
+
+sys.path.append(str(Path(__file__).parents[1] / "consumers"))
+import feed_ranker
+import spam_filter
+
+RIVER_MAILS, CANDIDATES = 300, 500
+
+
+def mail(data: Path, folder: Path) -> None:
+    table = pd.read_csv(data / "spamassassin.csv.gz").fillna("")
+    X, y = pd.DataFrame({"text": table["subject"] + " " + table["text"]}), table["label"] == "spam"
+    sizes = X["text"].str.len()
+    lines = (
+        f"{1 if spam else -1} | {' '.join(re.findall(r'[a-z0-9]+', text.lower()))}\n"
+        for text, spam in zip(X["text"], y, strict=True)
+    )
+    (folder / "mail.vw").write_text("".join(lines))
+
+    def river() -> None:
+        model = feature_extraction.BagOfWords() | naive_bayes.MultinomialNB()
+        for text, spam in zip(X["text"][-RIVER_MAILS:], y[-RIVER_MAILS:], strict=True):
+            model.predict_proba_one(text)
+            model.learn_one(text, spam)
+
+    arguments = ["-d", str(folder / "mail.vw"), "--loss_function", "logistic", "--quiet"]
+    rivals = {
+        "StreamingNB": per(
+            sizes.sum() / 1000, lambda: StreamingNB(text=["text"]).answer_many(X, y)
+        ),
+        "Vowpal Wabbit, already split": per(
+            sizes.sum() / 1000, lambda: vowpalwabbit.Workspace(arg_list=arguments).finish()
+        ),
+        "River BagOfWords | MultinomialNB": per(sizes[-RIVER_MAILS:].sum() / 1000, river),
+    }
+    race("Mail text, a kilobyte", rivals)
+    if shutil.which("bogofilter"):
+        _beside_bogofilter(data / "spamassassin_raw.jsonl.gz", folder)
+
+
+def _beside_bogofilter(corpus: Path, folder: Path) -> None:
+    """bogofilter has no test-then-train in bulk, so it learns every message and then judges it."""
+    boxes = {label: mailbox.mbox(folder / label) for label in ("spam", "ham")}
+    with gzip.open(corpus) as lines:
+        for row in map(json.loads, lines):
+            boxes[row["label"]].add(row["raw"].encode(errors="replace"))
+    for box in boxes.values():
+        box.flush()
+
+    def bogofilter() -> None:
+        for flag, label in ("-s", "spam"), ("-n", "ham"), ("-T", "spam"), ("-T", "ham"):
+            command = ["bogofilter", "-d", folder / "words", "-M", flag, "-I", folder / label]
+            assert subprocess.run(command, capture_output=True).returncode < 3
+
+    count = sum(map(len, boxes.values()))
+    ours = per(count, lambda: spam_filter.replay(corpus, folder / "scores"))
+    race(
+        "Raw mail, a message",
+        {"spam_filter.py replay": ours, "bogofilter": per(count, bogofilter)},
+        1,
+    )
+
+
+def ranking(folder: Path) -> None:
+    rng, model = np.random.default_rng(0), feed_ranker.new_model()
+    genres = [
+        "|".join(rng.choice([f"genre{c}" for c in "abcdefghijklmnop"], 3, replace=False))
+        for _ in range(5000)
+    ]
+    peer = vowpalwabbit.Workspace("--loss_function logistic -q ug --quiet")
+    seen = rng.integers((500, 5000), size=(30_000, 2)).tolist()
+    likes = rng.integers(2, size=len(seen)).tolist()
+
+    def line(user: int, item: int) -> str:
+        return f"|u u{user} |i i{item} |g {genres[item].replace('|', ' ')}"
+
+    model.learn_many(
+        [{"user_id": f"u{u}", "item_id": f"i{i}", "genres": genres[i]} for u, i in seen], likes
+    )
+    for (user, item), like in zip(seen, likes, strict=True):
+        peer.learn(f"{2 * like - 1} {line(user, item)}")
+    items = [{"item_id": f"i{item}", "genres": genres[item]} for item in range(CANDIDATES)]
+    request, lines = (
+        feed_ranker.Request(1, {"user_id": "u7"}, items),
+        [line(7, item) for item in range(CANDIDATES)],
+    )
+    feed_ranker.rank(model, request)
+    rivals = {
+        "feed_ranker.rank": per(50, lambda: [feed_ranker.rank(model, request) for _ in range(50)]),
+        "Vowpal Wabbit, lines already made": per(
+            50, lambda: [np.argsort([*map(peer.predict, lines)]) for _ in range(50)]
+        ),
+    }
+    race("Ranking 500 candidates", rivals)
