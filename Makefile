@@ -9,7 +9,8 @@ kafka-demo: .venv/ready
 	$(BIN)/python tools/compose.py
 
 test: .venv/ready
-	$(BIN)/pytest
+	$(BIN)/python tools/warm_up.py
+	$(BIN)/pytest --numprocesses 4 --dist worksteal
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -64,8 +64,8 @@ def primitive(generator: Callable[..., Any]) -> Callable[..., Any]:
     return intrinsic(generator)
 
 
-def _compiled(function: F, nogil: bool) -> F:
-    dispatcher = numba.njit(nogil=nogil, no_cfunc_wrapper=True, **_OPTIONS)(function)
+def _compiled(function: F, **options: bool) -> F:
+    dispatcher = numba.njit(no_cfunc_wrapper=True, **options, **_OPTIONS)(function)
     # With no writable cache folder, numba raises; compiling in each process still works.
     with contextlib.suppress(RuntimeError):
         dispatcher.enable_caching()
@@ -77,6 +77,11 @@ def _compiled(function: F, nogil: bool) -> F:
 def kernel(function: F) -> F:
     """A compiled function that Python calls, and that lets other threads run meanwhile."""
     return _compiled(function, nogil=True)
+
+
+def lean_kernel(function: F) -> F:
+    """A kernel that allocates nothing, so that its loops need not count references."""
+    return _compiled(function, nogil=True, _nrt=False)
 
 
 def brief_kernel(function: F) -> F:

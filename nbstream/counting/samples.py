@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nbstream.arrays import Array, record, resized, with_room
-from nbstream.jit import inlined, kernel
+from nbstream.jit import inlined, kernel, lean_kernel
 
 # A sample holds at most this many entries, however wide its records, or this much evidence.
 _BUDGET = 1 << 22
@@ -128,7 +128,7 @@ def _fitting(sample: Sample, order: Array) -> Array:
     return fits
 
 
-@kernel
+@lean_kernel
 def _keep(sample: Sample, places: Array) -> None:
     filled = 0
     for target in range(len(places)):
@@ -143,7 +143,7 @@ def _keep(sample: Sample, places: Array) -> None:
     sample.used[0]["rows"], sample.used[0]["entries"] = len(places), filled
 
 
-@kernel
+@lean_kernel
 def _renumber(sample: Sample, new_ids: Array) -> None:
     filled = 0
     for row in sample.rows[: sample.used[0]["rows"]]:

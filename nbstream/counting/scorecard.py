@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nbstream.arrays import Array, record, resized
-from nbstream.jit import called, inlined, kernel, signed
+from nbstream.jit import called, inlined, lean_kernel, signed
 
 _LEAST_PROBABILITY = 1e-6
 PERIODS, CONFIDENCE_BINS = 128, 10
@@ -114,7 +114,7 @@ def teach_baselines(card: Scorecard, label: int) -> None:
         totals["majority"] = label
 
 
-@kernel
+@lean_kernel
 def note_rows(
     card: Scorecard, proba: Array, choices: Array, truth: Array, taught: Array, first: int
 ) -> None:

@@ -3,6 +3,7 @@
 An entry's evidence for class c in one table is log((n_c + a) / (n · π_c + a)): its count with
 that class against the count that chance would give, π_c being the class's share of the table and
 a the smoothing. This is Naive Bayes's log-likelihood ratio, and an entry never seen says nothing.
+Only differences between classes matter, so it is worked out relative to the first class.
 """
 
 import math
@@ -32,7 +33,7 @@ class Sheet(NamedTuple):
 
     used: Array  # How many witnesses, and how many columns have an active one.
     witnesses: Array
-    evidence: Array  # witness × class × table, flat
+    evidence: Array  # witness × class but the first × table, flat
     class_shares: Array  # class × table
     inputs: Array  # class × SHARED: what each shared weight multiplies
     baseline: Array  # class: the score before any evidence
@@ -101,20 +102,23 @@ def _call_witnesses(
     sheet: Sheet, tables: Tables, columns: Columns, items: Array, inactive_too: bool, classes: int
 ) -> int:
     """List the items that have been counted, and put their likelihood ratios on the sheet."""
-    smoothing = single(load(tables.unit, 0) * (_SMOOTHING / max(classes, 1)))
+    smoothing, in_records = single(_SMOOTHING / max(classes, 1)), single(1) / load(tables.unit, 0)
     used = first_token = tokens = speaking = 0
     for at in range(len(items)):
         item = items[at]
         if item["active"] or inactive_too:
-            total = single(0)
+            total, start = single(0), item["entry"] * classes * TABLES
             for label in range(classes):
-                counts = load(tables.counts, (item["entry"] * classes + label) * TABLES)
-                total = total + counts
+                total = total + load(tables.counts, start + label * TABLES)
+            records, first_found, first_expected = total * in_records, smoothing, smoothing
             for label in range(classes):
-                counts = load(tables.counts, (item["entry"] * classes + label) * TABLES)
-                expected = total * load(sheet.class_shares, label * TABLES)
-                place = (used * classes + label) * TABLES
-                store(sheet.evidence, place, (counts + smoothing) / (expected + smoothing))
+                found = load(tables.counts, start + label * TABLES) * in_records + smoothing
+                expected = records * load(sheet.class_shares, label * TABLES) + smoothing
+                if label:
+                    ratio = found * first_expected / (expected * first_found)
+                    store(sheet.evidence, (used * (classes - 1) + label - 1) * TABLES, ratio)
+                else:
+                    first_found, first_expected = found, expected
             witness = sheet.witnesses[np.uint64(used)]
             witness["entry"], witness["column"] = item["entry"], item["column"]
             witness["scale"], witness["z"] = item["active"], 0.0
@@ -138,11 +142,12 @@ def _call_witnesses(
 def _parts(sheet: Sheet, weights: Weights, at: int, label: int, classes: int) -> Any:
     """One witness's evidence for a class: by table, that times its offsets, and its slope's."""
     witness = sheet.witnesses[np.uint64(at)]
-    by_table = load(sheet.evidence, (at * classes + label) * TABLES)
+    by_table = load(sheet.evidence, (at * (classes - 1) + label - 1) * TABLES)
     offset = by_table * load(weights.offsets, witness["column"] * 2 * TABLES)
     if witness["z"] == 0:
         return by_table, offset, np.float32(0)
-    return by_table, offset, weights.slopes[witness["column"], label, 0] * witness["z"]
+    slopes = weights.slopes[witness["column"]]
+    return by_table, offset, (slopes[label, 0] - slopes[0, 0]) * witness["z"]
 
 
 @inlined
@@ -182,14 +187,14 @@ def score(
             # Those weights were fitted beside evidence, and mean nothing without it.
             sheet.baseline[label] = prior + weights.biases[label, 0, 0]
     evidence = sheet.evidence
-    for at in range((used * classes * TABLES + _PADDING - 1) // _PADDING * _PADDING):
-        evidence[at] = _log(abs(evidence[at]) + np.float32(1e-30))
+    for at in range((used * (classes - 1) * TABLES + _PADDING - 1) // _PADDING * _PADDING):
+        evidence[at] = _log(abs(evidence[at]) + np.float32(1e-37))
 
     top = 0
     for label in range(classes):
         # float32 terms add exactly in float64, so the order of a record's keys does not matter.
         by_tables, offsets, slopes = double(0), double(0), 0.0
-        for at in range(used):
+        for at in range(used if label else 0):
             by_table, offset, slope = _parts(sheet, weights, at, label, classes)
             scale = sheet.witnesses[at]["scale"]
             by_tables, offsets = by_tables + by_table * scale, offsets + offset * scale
@@ -208,7 +213,8 @@ def apportion(sheet: Sheet, weights: Weights, shares: Array) -> None:
     """Each witness's share of each class's score, before its `scale`."""
     classes = len(sheet.proba)
     for at in range(sheet.used[0]):
-        for label in range(classes):
+        shares[at, 0] = 0.0
+        for label in range(1, classes):
             by_table, offset, slope = _parts(sheet, weights, at, label, classes)
             shares[at, label] = _weighed(weights, by_table, offset, slope)
 

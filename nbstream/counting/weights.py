@@ -133,8 +133,9 @@ def _gather_pulls(sheet: Any, errors: Array, classes: int) -> Any:
     total, pull, heard, used, speaker = double(0), single(0), False, sheet.used[0], 0
     for at in range(used):
         witness, own = sheet.witnesses[at], single(0)
-        for label in range(classes):
-            own = own + load(sheet.evidence, (at * classes + label) * TABLES) * errors[label]
+        for label in range(1, classes):
+            evidence = load(sheet.evidence, (at * (classes - 1) + label - 1) * TABLES)
+            own = own + evidence * errors[label]
         pull, heard = pull + own * witness["scale"], heard | (witness["scale"] > 0)
         if heard and (at + 1 == used or sheet.witnesses[at + 1]["column"] != witness["column"]):
             store(sheet.pulls, speaker * TABLES, pull)

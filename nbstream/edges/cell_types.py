@@ -16,15 +16,16 @@ import pyarrow.compute as pc
 from nbstream.arrays import Array
 from nbstream.encoding.frames import column_names, string_buffers
 from nbstream.errors import InputError, RecordError
-from nbstream.jit import inlined, kernel
+from nbstream.jit import inlined, lean_kernel
 
 _DRESSED = (
-    r"^['(+−–-]?([\p{Sc}]|[A-Z]{3} )? ?[+−–-]?"
-    r"(\p{Nd}+([.,．]\p{Nd}+)?|\d{1,3}([.,'’ \x{a0}\x{202f}]\d{3})+([.,]\d+)?|\d{1,2}(,\d\d)+,\d{3}(\.\d+)?)"
+    r"^['(+−–－-]?(\p{Sc}|[A-Z]{3} )? ?[+−–-]?"
+    r"(\p{Nd}+([.,．]\p{Nd}+)?|\d{1,3}([.,'’ \x{a0}\x{202f}]\d{3})+([.,]\d+)?"
+    r"|\d{1,2}(,\d\d)+,\d{3}(\.\d+)?)"
     r"([eE][+-]?\d+)?[ \x{a0}]?([\p{Sc}%]| [A-Z]{3})?[)-]?$"
 )
 _MAY_CHANGE = re.compile(r"[^A-Za-z]|(?i:true|false|nan|inf)|(?s:.*)\s\Z")
-_PADDED, _NUMERIC, _WORDY, _BOOL, _EMPTY = 1, 2, 4, 8, 16
+_PADDED, _NUMERIC, _WORDY, _BOOL, _EMPTY, _LOOK_CLOSER = 1, 2, 4, 8, 16, 32
 
 
 @inlined
@@ -35,7 +36,20 @@ def _starts_with(data: Array, start: int, size: int, word: bytes) -> bool:
     return matched == len(word)
 
 
-@kernel
+def _hints() -> Array:
+    """What a cell may be, by its first byte and by its last."""
+    first, last = np.full(256, _WORDY), np.zeros(256, np.int64)
+    first[ord("$") : ord("9") + 1] = first[0xD9:] = _NUMERIC
+    first[ord("A") : ord("Z") + 1] = first[[ord("n"), ord("i")]] = _LOOK_CLOSER
+    # The two bytes of a no-break space are C2 and A0.
+    first[:33] = last[:33] = first[0xC2] = last[0xA0] = _PADDED | _NUMERIC | _BOOL
+    return np.stack([first, last])
+
+
+_HINTS = _hints()
+
+
+@lean_kernel
 def _survey(data: Array, offsets: Array) -> int:
     """A glance at the ends of each cell, so that a column of words skips the slower steps."""
     found = 0
@@ -44,26 +58,18 @@ def _survey(data: Array, offsets: Array) -> int:
         if size == 0:
             found |= _EMPTY
             continue
-        first, last = data[np.uint64(start)], data[np.uint64(start + size - 1)]
-        if first <= 32 or last <= 32 or last == 0xA0 or first == 0xC2:  # Or a no-break space.
-            found |= _PADDED | _NUMERIC | _BOOL
-        elif (
-            36 <= first <= 57
-            or first >= 0xD9
-            or (size > 4 and data[start + 3] == 32 and 48 <= last <= 57)
-            or (
-                (size == 3 or size == 8)
-                and (
-                    _starts_with(data, start, size, b"nan")
-                    or _starts_with(data, start, size, b"inf")
-                )
-            )
-        ):
-            found |= _NUMERIC
-        else:
-            found |= _WORDY
-            if (first == 84 and size == 4) or (first == 70 and size == 5):
-                found |= _BOOL
+        hint = _HINTS[0, data[np.uint64(start)]]
+        if hint == _LOOK_CLOSER:
+            hint = _WORDY
+            if _starts_with(data, start, size, b"nan") or _starts_with(data, start, size, b"inf"):
+                hint = _NUMERIC if size == 3 or size == 8 else _WORDY
+            elif _starts_with(data, start, size, b"true") or _starts_with(
+                data, start, size, b"fal"
+            ):
+                hint |= _BOOL
+            elif size > 4 and data[start + 3] == 32 and 45 <= data[start + 4] <= 57:  # EUR 12
+                hint |= _NUMERIC
+        found |= hint | _HINTS[1, data[np.uint64(start + size - 1)]]
     return found
 
 

@@ -13,7 +13,7 @@ CELL = record(
 )
 
 # Small enough that cells are still in the processor's cache when the kernel reads them.
-CELLS_PER_CHUNK = 1 << 15
+CELLS_PER_CHUNK = 1 << 14
 LARGEST_VALUE = 1 << 24  # Bytes.
 
 

@@ -14,11 +14,11 @@ from nbstream.encoding.cells import CELL, CELLS_PER_CHUNK, LARGEST_VALUE, Chunk
 from nbstream.encoding.hashing import column_key, hash_bytes
 from nbstream.encoding.values import check_size, pack_name, plain, unpack_name
 from nbstream.errors import InputError
-from nbstream.jit import kernel
+from nbstream.jit import lean_kernel
 
 _BYTES = pa.large_binary()
 _STRING_OR_NUMBER = pa.sparse_union([pa.field("0", pa.large_string()), pa.field("1", pa.float64())])
-_CELLS_PER_BLOCK = 1 << 20
+_CELLS_PER_BLOCK = 1 << 19
 _BYTES_PER_BLOCK = 1 << 25
 # Where a column's strings and numbers start within a block; -1 if it has none.
 _PLACE = record(strings="i8", numbers="i8")
@@ -84,7 +84,7 @@ def string_buffers(strings: Any) -> tuple[Array, Array]:
     return data, offsets
 
 
-@kernel
+@lean_kernel
 def _fill(
     cells: Array, data: Array, offsets: Array, numbers: Array, places: Array, first: int
 ) -> None:
@@ -157,7 +157,7 @@ class FrameBatch:
         blocks = 1 + max(
             self._rows * len(self._columns) // _CELLS_PER_BLOCK, size // _BYTES_PER_BLOCK
         )
-        step = self._rows // blocks + 1
+        step = max(self._rows // blocks + 1, min(1024, _BYTES_PER_BLOCK * self._rows // (size + 1)))
         for start in range(0, self._rows, step):
             yield from self._block(start, min(step, self._rows - start))
 

@@ -11,7 +11,7 @@ from nbstream.encoding.cells import CELL, CELLS_PER_CHUNK, LARGEST_VALUE, Chunk
 from nbstream.encoding.hashing import column_key, hash_bytes
 from nbstream.encoding.values import MAX_NAME_BYTES, pack_name, plain
 from nbstream.errors import InputError, RecordError
-from nbstream.jit import called, inlined, kernel, signed
+from nbstream.jit import called, inlined, lean_kernel, signed
 
 Record = Mapping[Any, Any]
 
@@ -121,14 +121,12 @@ def read_record(data: Array, at: int, cells: Array) -> int:
     return count
 
 
-@kernel
-def _read_records(data: Array, starts: Array, cells: Array, bounds: Array) -> Array:
-    """Fill in the cells of each row; returns which rows could not be read."""
-    unusual = np.zeros(len(starts), np.bool_)
+@lean_kernel
+def _read_records(data: Array, starts: Array, cells: Array, bounds: Array, unusual: Array) -> None:
+    """Fill in the cells of each row, and mark the rows that could not be read."""
     for row in range(len(starts)):
         own = cells[bounds[row] : bounds[row + 1]]
         unusual[row] = read_record(data, starts[row], own) != len(own)
-    return unusual
 
 
 class RecordBatch:
@@ -140,14 +138,14 @@ class RecordBatch:
             for row, x in enumerate(records):  # noqa: B007 (the error names the row)
                 packed.append(pack(x, spelled) if type(x) is dict else pack_unusual(x, spelled))
             bounds = np.cumsum([0, *map(len, records)], dtype=np.int64)
-            cells = np.empty(bounds[-1], CELL)
+            cells, unusual = np.empty(bounds[-1], CELL), np.empty(len(records), bool)
             while True:
                 data = np.frombuffer(b"".join(packed), np.uint8)
                 starts = np.cumsum([FIRST_RECORD, *map(len, packed)], dtype=np.int64)[:-1]
-                unusual = np.flatnonzero(_read_records(data, starts, cells, bounds)).tolist()
-                if not unusual:
+                _read_records(data, starts, cells, bounds, unusual)
+                if not unusual.any():
                     break
-                for row in unusual:
+                for row in np.flatnonzero(unusual).tolist():
                     packed[row] = pack_unusual(records[row], spelled)
         except InputError as error:
             raise RecordError(row, str(error)) from None

@@ -17,7 +17,7 @@ from nbstream.encoding.matrices import is_matrix, is_sparse
 from nbstream.encoding.quartiles import edges_of
 from nbstream.encoding.vocabulary import TOKEN
 from nbstream.errors import InputError
-from nbstream.jit import kernel
+from nbstream.jit import kernel, lean_kernel
 
 # A block's counts should stay in the processor's cache, and its copies should be small.
 _MOST_COLUMNS, _MOST_CELLS = 1024, 1 << 23
@@ -70,7 +70,7 @@ def _number_block(read: Callable[[], Any], names: list[Hashable]) -> Block:
     return Block(names, names, np.repeat(np.arange(len(names)), sizes), implied, edges_for, rows)
 
 
-@kernel
+@lean_kernel
 def _list_entries(
     encoder: Encoder, chunk: Chunk, first: int, items: Array, entries: Array, ends: Array
 ) -> tuple[int, int]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from nbstream.arrays import Array, record, spans, with_room
 from nbstream.encoding.values import MAX_NAME_BYTES, unpack_name
-from nbstream.jit import called, inlined, kernel, signed
+from nbstream.jit import called, inlined, kernel, lean_kernel, signed
 
 # A column may give a record many entries of the last two kinds.
 COLUMN, CATEGORY, BIN, TOKEN, PAIRED = range(5)
@@ -119,7 +119,7 @@ def _probe(index: Index, entries: Array, key: Any) -> tuple[Any, Any]:
         place = (place + np.uint64(1)) & mask
 
 
-@kernel
+@lean_kernel
 def _fill_index(index: Index, entries: Array) -> None:
     for entry in range(len(entries)):
         index.places[_probe(index, entries, entries[entry]["key"])[0]] = entry + 1

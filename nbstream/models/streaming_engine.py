@@ -95,7 +95,7 @@ class StreamingEngine(Engine):
             self.adopt(self.state._replace(encoder=encoder).with_room())
             self.state.weights.loosen()
             note_arrival(self.state, encoder.columns.live()["entry"][-len(found) :])
-        clock["next_search"] = clock["now"] + self.state.age() // 3
+        clock["next_search"] = clock["now"] + self.state.age() // (4 if found else 2)
 
     def run_candidates(self, shared: Record, batch: RecordBatch) -> Candidates:
         """The shared record is encoded and scored once, and then stays on the desk."""

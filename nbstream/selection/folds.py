@@ -5,11 +5,11 @@ import numpy as np
 from nbstream.arrays import Array, resized
 from nbstream.counting.textbook.scoring import log_or_floor, smoothed
 from nbstream.encoding.table import Block
-from nbstream.jit import kernel
+from nbstream.jit import kernel, lean_kernel
 from nbstream.selection.chi2 import pearson
 
 
-@kernel
+@lean_kernel
 def _tally(bounds: Array, levels: Array, groups: Array, counts: Array) -> None:
     for row in range(len(groups)):
         own = counts[groups[row]]
@@ -42,7 +42,7 @@ def _evidence(table: Array, owners: Array, features: int) -> Array:
     return evidence
 
 
-@kernel
+@lean_kernel
 def _add_evidence(
     bounds: Array, levels: Array, rows: Array, evidence: Array, tiers: Array, scores: Array
 ) -> None:

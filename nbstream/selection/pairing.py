@@ -15,7 +15,7 @@ from nbstream.jit import inlined, kernel, signed
 from nbstream.selection.choice import window_scores
 
 _MOST_COLUMNS, _LEVELS = 48, 32
-_BUDGET = 1 << 22  # Pairs times rows times classes, in one search.
+_BUDGET = 1 << 21  # Pairs times rows times classes, in one search.
 _FEWEST_ROWS, _MOST_AT_ONCE = 100, 8
 _LEAST_GAIN = 0.015  # As a share of the log-loss.
 
