@@ -1,6 +1,6 @@
 """The tables of Kim, Choi and Park (2015), run again beside our default method.
 
-python benchmarks/paper.py [--repeats N] [--data FOLDER]
+python benchmarks/paper.py [--repeats N] [--data FOLDER] [--figure docs/cuts.svg]
 """
 
 import argparse
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from nbstream import NaiveBayes, select_features
+from nbstream.edges.report import charts
 from nbstream.edges.synthetic import draw
 
 TEST_ROWS = 1000
@@ -61,7 +62,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=100)
     parser.add_argument("--data", type=Path, help="a folder with spambase.csv.gz and splice.csv.gz")
+    parser.add_argument("--figure", type=Path, help="draw the sorted scores here, and stop")
     options = parser.parse_args()
+    if options.figure:
+        example = select_features(*draw(np.random.default_rng(0), 1000, 500)[:2])
+        options.figure.write_text(charts.sorted_scores(example.overview().cuts), "utf-8")
+        raise SystemExit
     cells = itertools.product((100, 500, 1000), repeat=2)
     tables = [{f"{p}/{n}": (simulated, p, n) for p, n in cells}]
     if options.data:

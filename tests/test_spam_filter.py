@@ -121,7 +121,8 @@ def test_the_public_corpus(data, tmp_path):
     assert ((scores > 0.5) != is_spam).mean() <= 0.01
     allowed = 0.005 * counts["messages"]["ham"]
     assert counts["called_spam"]["ham"] <= allowed + 2 * allowed**0.5
-    assert counts["called_spam"]["spam"] > 0.6 * counts["messages"]["spam"]
+    # Until 200 hams have come, no threshold can keep to the budget, and nothing is called spam.
+    assert counts["called_spam"]["spam"] > 0.6 * is_spam[(~is_spam).cumsum() >= 200].sum()
 
 
 @pytest.mark.broker

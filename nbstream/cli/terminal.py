@@ -62,13 +62,16 @@ def announce_compiling() -> None:
     """The first run is silent for long enough to look stuck."""
     from numba.core import event
 
+    from nbstream.counting import kernel
+
     class Announcer(event.Listener):  # type: ignore[misc]
         said = False
 
         def on_start(self, started: Any) -> None:
-            if not self.said and sys.stderr.isatty():
-                note("Compiling. This takes about half a minute, and is done only once.")
-            self.said = True
+            # The small kernels take no time to speak of.
+            if not self.said and started.data["dispatcher"].py_func.__module__ == kernel.__name__:
+                note("Compiling. This can take a minute, and is done only once.")
+                self.said = True
 
         def on_end(self, ended: Any) -> None:
             pass

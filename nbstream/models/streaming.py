@@ -24,7 +24,7 @@ from nbstream.selection.choice import choose, window_scores
 from nbstream.selection.cuts import METHODS
 from nbstream.selection.selector import Swap
 
-_EXCEEDING = 3
+_EXCEEDING = 2
 _SHOWN, _GONE_SHOWN = 24, 8
 
 
