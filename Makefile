@@ -24,5 +24,5 @@ bench: .venv/ready
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
-	$(BIN)/uv pip install --quiet --python .venv --editable ".[dev]"
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv --editable ".[dev]"
 	touch $@

@@ -109,7 +109,7 @@ def test_predict_and_inspect(cli):
         ("a.csv", b"v,label\n", "no records"),
         ("a.csv", b"", "a.csv"),
         ("a.csv", b"v,label\n\xe9,a\n", "--encoding"),
-        ("a.csv.gz", gzip.compress(b"v,label\n" + b"1,a\n" * 999)[:-12], "a.csv.gz"),
+        ("a.csv.gz", gzip.compress(b"v,label\n" + b"1,a\n" * 999, mtime=0)[:-12], "a.csv.gz"),
         ("a.jsonl", b'{"v": 1, "label": "a"}\n{"v": 2, "lab', "line 2"),
         ("a.jsonl", b'{"v": 1, "label": "a"}\n\n[1]\n', "line 3"),
         ("a.jsonl", b'{"v": 1, "label": "a"}\n{"v": [1], "label": "a"}', "line 2: feature 'v'"),
