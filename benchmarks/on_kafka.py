@@ -114,8 +114,8 @@ def _waits(deployment: Deployment, roles: list[str], records: list) -> list[floa
 
 def memory(broker: Broker) -> None:
     records = pairs(100_000)
-    for times in 2, 20:
-        with Deployment(broker.address, "confluent", **DEFAULTS) as deployment:
+    for times in 2, 20:  # Memory grows until the join is full, so it is given one that soon is.
+        with Deployment(broker.address, "confluent", join_megabytes=50, **DEFAULTS) as deployment:
             fill(deployment, records, times)
             count = times * len(records)
             print(f"after {count:,} records: {drained(deployment, count)[1]:.0f} MB")

@@ -8,10 +8,12 @@ Kafka has its own script. The part `mail` needs the folder of public data sets.
 import argparse
 import json
 import tempfile
+import tracemalloc
 from functools import partial
 from pathlib import Path
 
 import applications
+import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -25,6 +27,7 @@ from timing import per, python, race, timed
 from workloads import categorical_table, numeric_table
 
 from nbstream import StreamingNB, load, select_features
+from nbstream.edges.readers import Source
 from nbstream.edges.synthetic import draw
 from nbstream.selection.choice import choose
 
@@ -76,6 +79,18 @@ def files(folder: Path) -> None:
     race(
         "Start-up and 2,000 rows",
         {name: per(1, partial(run, tiny)) for name, run in runners.items()},
+        1,
+    )
+    query = f"select * from read_csv('{whole}.csv', all_varchar=true)"
+    readers = {
+        "our reader, on Arrow": lambda: sum(1 for _ in Source(f"{whole}.csv").blocks()),
+        "DuckDB": lambda: sum(
+            1 for _ in duckdb.connect(config={"threads": 1}).sql(query).to_arrow_reader(50_000)
+        ),
+    }
+    race(
+        "Reading that file on one core, a row",
+        {name: per(FILE_ROWS, read) for name, read in readers.items()},
         1,
     )
 
@@ -192,6 +207,12 @@ def selection(folder: Path) -> None:
         "scikit-learn's chi2 alone": per(1, lambda: feature_selection.chi2(X, y)),
     }
     race("2,000 × 500,000 genotypes", rivals, 1)
+    tracemalloc.start()
+    select_features(X, y)
+    print(
+        f"  beyond the table, it allocates {tracemalloc.get_traced_memory()[1] / X.nbytes:.2f} times its size"
+    )
+    tracemalloc.stop()
 
 
 if __name__ == "__main__":

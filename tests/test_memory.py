@@ -35,11 +35,11 @@ def endless(kind, start, rows):
 @pytest.mark.parametrize("make", [partial(StreamingNB, window=200), NaiveBayes])
 def test_memory_is_flat_and_useful_values_survive(kind, make):
     model, sizes = make(text=["t"], max_values=CAP), []
-    for part in range(20):
-        model.learn_many(*endless(kind, part * 2000, 2000))
+    for part in range(400):  # Small parts, to catch the peak before each eviction.
+        model.learn_many(*endless(kind, part * 100, 100))
         sizes.append(held_bytes(model))
         assert len(model._engine.state.encoder.vocabulary.live()) <= CAP
-    assert max(sizes[10:]) <= 1.1 * max(sizes[:10])
+    assert max(sizes[200:]) <= 1.1 * max(sizes[:200])
     assert model.predict_one({"t": "prize"}) == model.predict_one({"shop": "s3-1"}) == 1
     assert model.predict_one({"t": "lunch"}) == model.predict_one({"shop": "s3-0"}) == 0
 

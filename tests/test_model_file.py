@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from streams import MARKS, error, mixed, saved
 
-from nbstream import ModelFileError, NaiveBayes, StreamingNB, load
+from nbstream import ModelFileError, NaiveBayes, StreamingNB, from_bytes, load
+from nbstream.models import file_format
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -60,6 +61,13 @@ def test_a_cut_or_foreign_file_is_named_as_such(model, tmp_path, damage, message
     (tmp_path / "bad.nbs").write_bytes(damage(saved(model, tmp_path)))
     with pytest.raises(ModelFileError, match=f"bad.nbs.*{message}"):
         load(tmp_path / "bad.nbs")
+
+
+def test_a_name_that_cannot_be_read_is_found_on_loading(model):
+    kind, facts, arrays = file_format.decode(model.to_bytes())
+    arrays["vocabulary.names"] = np.full_like(arrays["vocabulary.names"], 0xC1)
+    with pytest.raises(ModelFileError, match="not a valid model"):
+        from_bytes(bytes(file_format.encode(kind, facts, arrays)))
 
 
 def test_a_later_format_asks_for_an_upgrade(model, tmp_path):

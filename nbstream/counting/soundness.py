@@ -49,6 +49,7 @@ def check_counts(
     sizes = vocabulary.used[["entries", "name_bytes"]].tolist()
     _require(sizes == [(len(entries), len(vocabulary.names))], "vocabulary")
     _require(columns.used.tolist() == [width], "column count")
+    _require(columns.cap[0] >= 10 and vocabulary.used["cap"][0] >= 200, "cap")
     _within(entries["feature"], len(entries), "feature")
     _within(entries["column"], width, "column")
     _within(entries["kind"], PAIRED + 1, "kind")

@@ -18,7 +18,7 @@ from nbstream.encoding.vocabulary import BIN, CATEGORY
 from nbstream.jit import called, inlined, signed
 
 # After this many records with no drift, the weights lose nothing by following only some.
-_SETTLED_AGE, _SETTLED_SHARE = 50_000, 0.125
+_SETTLED_AGE, _SETTLED_SHARE, _SURPRISE = 50_000, 0.125, 0.1
 
 
 @called
@@ -129,11 +129,15 @@ def step(state: State, data: Array, cells: Array, label: int, weight: float, ans
     if foreseeable:
         note_loss(state.watch, sheet.proba[label])
         scorecard.note(state.card, sheet.proba, sheet.top[0], label, clock["now"])
-    if foreseeable and (luck < _SETTLED_SHARE or clock["now"] - clock["epoch"] < _SETTLED_AGE):
+    lesson = weight if foreseeable else 0.0
+    if clock["now"] - clock["epoch"] > _SETTLED_AGE:
+        # Surprises are too few to sample, as a rare class shows, so each counts for less instead.
+        lesson *= _SETTLED_SHARE if sheet.proba[label] < _SURPRISE else luck < _SETTLED_SHARE
+    if lesson:
         if classes == 2:
-            follow_loss(state.weights, sheet, label, weight, 2)
+            follow_loss(state.weights, sheet, label, lesson, 2)
         else:
-            follow_loss(state.weights, sheet, label, weight, classes)
+            follow_loss(state.weights, sheet, label, lesson, classes)
     scorecard.teach_baselines(state.card, label)
     wrongness = 1 - sheet.proba[label] if foreseeable else 1.0
     _count(state, data, cells, items, label, tables.advance(state.tables, label, weight, wrongness))

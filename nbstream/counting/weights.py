@@ -14,7 +14,7 @@ from nbstream.simd import double, load, root, single, store
 # that the columns' own offsets and slopes add, which is only noise on some streams.
 PRIOR, RECENT_PRIOR, OFFSETS, SLOPES = range(TABLES, 2 * TABLES)
 SHARED = 2 * TABLES
-_AT_FIRST = (0.3, 0.5, 0.0, 0.0, 1.0, 0.0, 0.5, 0.5)
+_AT_FIRST = (0.45, 0.4, 0.0, 0.0, 1.0, 0.0, 0.5, 0.5)
 
 _DOUBT = np.array([0.1] * OFFSETS + [0.3] * 2)  # Their variance before any record.
 _WANDER = 1e-6  # The variance that each record adds, so that they never stop adapting.

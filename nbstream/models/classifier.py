@@ -246,4 +246,6 @@ class Classifier(base.Classifier):
         learnt.check(len(classes))
         history = tupled(facts["history"])
         model._engine = type(engine)(learnt, engine.marks, engine.costs, classes, *history)
+        encoder = model._engine.state.encoder
+        encoder.feature_names(encoder.columns.live()["entry"])  # Every name must be readable.
         return model

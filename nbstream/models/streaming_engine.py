@@ -13,7 +13,9 @@ from nbstream.encoding.records import Record, RecordBatch
 from nbstream.encoding.renumbering import Kept
 from nbstream.models.engine import Engine
 from nbstream.models.labels import Costs, Targets
+from nbstream.models.options import one_of
 from nbstream.selection.activity import note_arrival
+from nbstream.selection.cuts import METHODS
 from nbstream.selection.pairing import promising_pairs, spent_pairs
 from nbstream.selection.selector import NEVER, Selector, Swap, schedule_check
 
@@ -50,6 +52,7 @@ class StreamingEngine(Engine):
         method: str | None = None,
         swaps: Iterable[Iterable[Any]] = (),
     ) -> None:
+        one_of(method, "selection", (*METHODS, None))
         self.selector = Selector(method, (Swap(*swap) for swap in swaps))
         super().__init__(learnt, marks, costs, classes)
 
