@@ -107,7 +107,7 @@ def _waits(deployment: Deployment, roles: list[str], records: list) -> list[floa
                 event = json.dumps({"id": sent, "features": x, "label": y})
                 producer.send(own.events, [(b"%d" % sent, event.encode())])
                 sent += 1
-            for fetched in consumer.poll(0.001):
+            for fetched in consumer.poll(0.002):
                 waits += [time.time() - began - (int(key) + 1) / 1000 for key in fetched.keys]
     return waits
 

@@ -75,6 +75,7 @@ def files(folder: Path) -> None:
     race(
         "A file of 20 categories, a row",
         {name: partial(without_start_up, run) for name, run in runners.items()},
+        5,
     )
     race(
         "Start-up and 2,000 rows",
@@ -209,9 +210,8 @@ def selection(folder: Path) -> None:
     race("2,000 × 500,000 genotypes", rivals, 1)
     tracemalloc.start()
     select_features(X, y)
-    print(
-        f"  beyond the table, it allocates {tracemalloc.get_traced_memory()[1] / X.nbytes:.2f} times its size"
-    )
+    peak = tracemalloc.get_traced_memory()[1]
+    print(f"  beyond the table, it allocates {peak / X.nbytes:.2f} times its size")
     tracemalloc.stop()
 
 

@@ -1,5 +1,6 @@
 """The commands and their options. Each imports what it needs late, so `--help` is quick."""
 
+import gc
 import os
 import sys
 from importlib import metadata
@@ -149,6 +150,7 @@ def demo() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Imports make a great many objects, and no garbage.
     try:
         app()
     except NBStreamError as error:

@@ -52,7 +52,11 @@ def _connect(kind: Any, properties: dict[str, Any], **own: Any) -> Any:
 class Consumer:
     def __init__(self, properties: dict[str, Any]) -> None:
         # Sticky, so that a learner that joins does not unseat the one that is working.
-        own = {"partition_assignment_strategy": [StickyPartitionAssignor], "metrics_enabled": False}
+        own: dict[str, Any] = {
+            "partition_assignment_strategy": [StickyPartitionAssignor],
+            "metrics_enabled": False,
+        }
+        own["retry_backoff_ms"] = 10  # `poll` sleeps this long whenever no fetch is under way.
         self._consumer = _connect(kafka.KafkaConsumer, properties, **own)
 
     def assign(self, offsets: Mapping[Partition, int]) -> None:

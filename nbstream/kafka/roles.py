@@ -1,5 +1,6 @@
 """The three ways to run. Each returns after `stop` is set, or on SIGTERM or Ctrl-C."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -17,6 +18,17 @@ from nbstream.signals import stopping_on_signals
 
 
 @contextmanager
+def _quick_turns() -> Iterator[None]:
+    """A record passes through several threads, and by default each waits 5 ms for the GIL."""
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(0.0005)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(before)
+
+
+@contextmanager
 def _started(
     role: str, settings: Settings | None, hooks: Hooks | None, stop: threading.Event | None
 ) -> Iterator[Runtime]:
@@ -24,7 +36,7 @@ def _started(
     runtime = Runtime(role, settings, hooks or Hooks(), stop or threading.Event())
     topics = [settings.events, settings.models_topic, settings.dead_letter_topic]
     topics += [settings.labels] * (role != "predict") + [settings.predictions] * (role != "learn")
-    with stopping_on_signals(runtime.stop), runtime.monitor.serving(settings):
+    with stopping_on_signals(runtime.stop), _quick_turns(), runtime.monitor.serving(settings):
         ensure_topics(runtime.client, topics)
         yield runtime
 
