@@ -36,14 +36,23 @@ FILE_ROWS, FRAME_ROWS, DICT_ROWS, FEW = 4_000_000, 2_000_000, 50_000, 2_000
 
 def write_files(table: pa.Table, stem: Path) -> None:
     csv.write_csv(table, f"{stem}.csv", csv.WriteOptions(quoting_style="none"))
-    # VW gets the shortest lines that keep the columns apart: one letter and the value.
-    features = [
-        pc.binary_join_element_wise(f"{column:x}", table.column(column), "")
-        for column in range(table.num_columns - 1)
-    ]
-    label = pc.if_else(pc.equal(table["label"], "yes"), "1 |", "-1 |")
-    lines = pa.table({"line": pc.binary_join_element_wise(label, *features, " ")})
-    csv.write_csv(lines, f"{stem}.vw", csv.WriteOptions(quoting_style="none", include_header=False))
+    label, names = (
+        pc.if_else(pc.equal(table["label"], "yes"), "1 |", "-1 |"),
+        table.column_names[:-1],
+    )
+    # VW's time follows the length of its lines, so it gets the shortest as well as the usual.
+    for style, prefixes in {
+        "terse": map("{:x}".format, range(len(names))),
+        "usual": map("{}=".format, names),
+    }.items():
+        features = [
+            pc.binary_join_element_wise(prefix, table[name], "")
+            for prefix, name in zip(prefixes, names, strict=True)
+        ]
+        lines = pa.table({"line": pc.binary_join_element_wise(label, *features, " ")})
+        csv.write_csv(
+            lines, f"{stem}.{style}", csv.WriteOptions(quoting_style="none", include_header=False)
+        )
 
 
 def run_nbstream(stem: Path) -> float:
@@ -52,8 +61,8 @@ def run_nbstream(stem: Path) -> float:
     ]
 
 
-def run_vw(stem: Path) -> float:
-    arguments = ["-d", f"{stem}.vw", "--loss_function", "logistic", "--binary"]
+def run_vw(style: str, stem: Path) -> float:
+    arguments = ["-d", f"{stem}.{style}", "--loss_function", "logistic", "--binary"]
     text = python(
         "-c", f"import vowpalwabbit; vowpalwabbit.Workspace(arg_list={arguments}).finish()"
     )
@@ -71,7 +80,11 @@ def files(folder: Path) -> None:
         seconds, error = timed(lambda: run(whole))
         return (seconds - timed(lambda: run(tiny))[0]) / (FILE_ROWS - FEW), error
 
-    runners = {"nbstream run": run_nbstream, "Vowpal Wabbit": run_vw}
+    runners = {
+        "nbstream run": run_nbstream,
+        "Vowpal Wabbit, c7=v12": partial(run_vw, "usual"),
+        "Vowpal Wabbit, 7v12": partial(run_vw, "terse"),
+    }
     race(
         "A file of 20 categories, a row",
         {name: partial(without_start_up, run) for name, run in runners.items()},

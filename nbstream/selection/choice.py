@@ -10,14 +10,14 @@ from nbstream.counting.state import State
 from nbstream.encoding.vocabulary import CHOSEN, DROPPED, TEXT, TOKEN, UNJUDGED
 from nbstream.selection.chi2 import Scores, score_rows
 from nbstream.selection.cuts import change_points, thinned
-from nbstream.selection.fdr import discoveries, log_p_values
+from nbstream.selection.fdr import RATE, discoveries, log_p_values
 from nbstream.selection.judge import Verdict
 
 # Below this many records outside its commonest level, χ² says little about a feature.
 # Such features stay active. The bar is higher for tokens, since rare words matter together.
 _ENOUGH_VARIETY, _ENOUGH_FOR_A_TOKEN = 8, 32
 _ENOUGH_HELD_OUT, _ROWS_FOR_A_LEVEL = 5, 8
-_MOST_CUTS = 12
+_MOST_CUTS, _LOOSEST_RATE = 12, 0.4
 # The standard errors by which a cut must beat the false-discovery line to replace it.
 _MARGIN_TO_KEEP_MORE, _MARGIN_TO_KEEP_LESS = 0.5, 2.5
 _NEVER = 255
@@ -101,6 +101,14 @@ def _too_fine(state: State, scores: Scores) -> Array:
     return is_fine
 
 
+def _rate(state: State, method: str) -> float:
+    """On few records a strict line would miss most of the signal, so it starts out lenient."""
+    if method == "fdr":
+        return RATE
+    half = state.window.used["limit"][0] / 2
+    return float(np.clip(RATE * half / len(state.window.current()), RATE, _LOOSEST_RATE))
+
+
 def choose(state: State, method: str) -> Choice | None:
     """The new standing of each feature, or None if there is too little to go on."""
     entries = state.encoder.vocabulary.live()
@@ -124,7 +132,7 @@ def choose(state: State, method: str) -> Choice | None:
     rare = scores.features[usable & ~judged]
 
     # With nothing significant, the window is no reason to prefer any feature to another.
-    line = discoveries(ranked.chi2, ranked.df) or len(ranked.z)
+    line = discoveries(ranked.chi2, ranked.df, _rate(state, method)) or len(ranked.z)
     cuts = [] if method == "fdr" else change_points(ranked.z, method)
     rivals = () if method == "fdr" else (*thinned(cuts, _MOST_CUTS), len(ranked.z))
     sizes = np.array(sorted({line, *rivals}))
