@@ -1,4 +1,4 @@
-from nbstream.cli.app import main
+from nbstream.cli.app import script
 
 if __name__ == "__main__":
-    main()
+    script()

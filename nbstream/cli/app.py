@@ -1,5 +1,6 @@
 """The commands and their options. Each imports what it needs late, so `--help` is quick."""
 
+import contextlib
 import gc
 import os
 import sys
@@ -163,3 +164,18 @@ def main() -> None:
         where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         complain(f"{where}{error.strerror or error}")
         sys.exit(1)
+
+
+def script() -> None:
+    """`main`, without the interpreter's teardown.
+
+    After a bad row, Arrow may still be reading ahead, and its thread aborts a Python that is
+    shutting down. Every file has been closed by now.
+    """
+    try:
+        main()
+    except SystemExit as stop:
+        for stream in sys.stdout, sys.stderr:
+            with contextlib.suppress(BrokenPipeError):
+                stream.flush()
+        os._exit(int(stop.code or 0))
