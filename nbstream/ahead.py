@@ -19,4 +19,6 @@ def ahead(
                 yield item
         except BaseException:
             on_leaving()
+            if isinstance(items, Generator):
+                maker.submit(items.close)
             raise

@@ -1,6 +1,7 @@
 """How functions are compiled, cached and handed their state."""
 
 import contextlib
+import functools
 import hashlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -8,10 +9,16 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import cgutils
-from numba.core.runtime.context import NRTContext
 from numba.experimental import structref
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import (
+    NativeValue,
+    intrinsic,
+    models,
+    overload,
+    register_jitable,
+    register_model,
+    unbox,
+)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -38,6 +45,13 @@ FINGERPRINT = _fingerprint()
 def inlined(function: F) -> F:
     """A step of a kernel. It allocates nothing, so it can skip reference counting."""
     return cast(F, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function))
+
+
+def unrolled(function: F) -> F:
+    """Like `inlined`, but compiled anew for a constant argument, so that loops over it go."""
+    options = {"_nrt": False, "forceinline": True, **_OPTIONS}
+    overload(function, options, strict=False, prefer_literal=True)(lambda *arguments: function)
+    return function
 
 
 def called(function: F) -> F:
@@ -89,26 +103,69 @@ def brief_kernel(function: F) -> F:
     return _compiled(function, nogil=False)
 
 
-def undispatched(function: F, *example: object) -> F:
-    """The kernel for arguments like these. Looking at their types costs more than a record."""
-    return cast(Any, function).compile(tuple(numba.typeof(value) for value in example))
+def _cached_by_identity(function: F) -> F:
+    """A numba type is made only once, and hashing a large one costs as much as 500 records."""
+    known: dict[tuple[int, ...], tuple[Any, Any]] = {}
+
+    @functools.wraps(function)
+    def cached(*arguments: Any) -> Any:
+        key = tuple(map(id, arguments))
+        if key not in known:
+            known[key] = function(*arguments), arguments
+        return known[key][0]
+
+    return cast(F, cached)
+
+
+@_cached_by_identity
+def undispatched(function: Callable[..., Any], *types: Any) -> Callable[..., Any]:
+    """The kernel for these types. It never checks them, which would cost more than a record."""
+    return cast(Any, function).compile(types)
 
 
 @structref.register
-class _HandleType(numba.types.StructRef):  # type: ignore[misc]
+class _BoxType(numba.types.StructRef):  # type: ignore[misc]
     pass
 
 
-class Handle(structref.StructRefProxy):  # type: ignore[misc]
-    """Many arrays passed as one argument; a kernel reads them with `borrow`."""
+class _Box(structref.StructRefProxy):  # type: ignore[misc]
+    pass
 
 
-structref.define_proxy(Handle, _HandleType, ["state"])
+structref.define_proxy(_Box, _BoxType, ["state"])
 
 
 @brief_kernel
-def hold(state: Any) -> Handle:
-    return Handle(state)
+def _boxed(state: Any) -> _Box:
+    return _Box(state)
+
+
+class _Address(numba.types.Type):  # type: ignore[misc]
+    def __init__(self, state: Any) -> None:
+        self.state = state
+        super().__init__(f"Address({state})")
+
+    @property
+    def key(self) -> Any:
+        return self.state
+
+
+register_model(_Address)(models.OpaqueModel)
+unbox(_Address)(lambda kind, given, unboxer: NativeValue(unboxer.pyapi.long_as_voidptr(given)))
+
+
+@_cached_by_identity
+def _address_type(box: Any) -> Any:
+    return _Address(box.field_dict["state"])
+
+
+class Handle:
+    """Many arrays as one argument. An `undispatched` kernel takes the `address` to `borrow`."""
+
+    def __init__(self, state: tuple[Any, ...]) -> None:
+        self._box = _boxed(state)
+        self.address: int = self._box._meminfo.data
+        self.type = _address_type(self._box._type)
 
 
 @primitive
@@ -116,10 +173,8 @@ def borrow(typer: Any, handle: Any) -> Any:
     """A handle's state, for an `inlined` or `called` step only: no reference is counted."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        owner = cgutils.create_struct_proxy(handle)(context, builder, value=values[0]).meminfo
-        model = context.data_model_manager[signature.return_type]
-        data = NRTContext(context, enabled=True).meminfo_data(builder, owner)
-        pointer = builder.bitcast(data, model.get_data_type().as_pointer())
+        model = context.data_model_manager[handle.state]
+        pointer = builder.bitcast(values[0], model.get_data_type().as_pointer())
         return model.load_from_data_pointer(builder, pointer)
 
-    return handle.field_dict["state"](handle), build
+    return handle.state(handle), build

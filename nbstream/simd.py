@@ -1,4 +1,4 @@
-"""Four numbers at once, and eight bytes at once, inside kernels.
+"""Several numbers at once, inside kernels.
 
 numba vectorises long loops but not short ones, and an entry's four counts are a short one.
 Positions here are flat offsets into a C-contiguous array of any shape.
@@ -9,11 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-from nbstream.jit import primitive
+from nbstream.jit import inlined, primitive
+from nbstream.memory import element
 
 LANES = 4
 _INDEX = ir.IntType(32)
@@ -35,13 +36,16 @@ class _QuadModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, quad, _vector(quad.dtype))
 
 
-def _pointer(context: Any, builder: Any, signature: Any, values: Any, to: Any, span: int) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, values[0])
-    at = context.cast(builder, values[1], signature.args[1], types.intp)
-    if config.BOUNDSCHECK:
-        for offset in 0, span - 1:
-            cgutils.do_boundscheck(context, builder, builder.add(at, at.type(offset)), array.nitems)
-    return builder.bitcast(builder.gep(array.data, [at]), to.as_pointer())
+def _pointer(context: Any, builder: Any, signature: Any, values: Any, dtype: Any) -> Any:
+    start = element(context, builder, signature.args, values, LANES)
+    return builder.bitcast(start, _vector(dtype).as_pointer())
+
+
+def _spread(builder: Any, number: Any, kind: Any) -> Any:
+    vector = kind(ir.Undefined)
+    for place in range(kind.count):
+        vector = builder.insert_element(vector, number, _INDEX(place))
+    return vector
 
 
 def _as_quad(context: Any, builder: Any, value: Any, given: Any, dtype: Any) -> Any:
@@ -49,28 +53,29 @@ def _as_quad(context: Any, builder: Any, value: Any, given: Any, dtype: Any) -> 
         if given.dtype == dtype:
             return value
         return (builder.fptrunc if dtype == types.float32 else builder.fpext)(value, _vector(dtype))
-    number, quad = context.cast(builder, value, given, dtype), _vector(dtype)(ir.Undefined)
-    for place in range(LANES):
-        quad = builder.insert_element(quad, number, _INDEX(place))
-    return quad
+    return _spread(builder, context.cast(builder, value, given, dtype), _vector(dtype))
 
 
 @primitive
-def load_word(typer: Any, data: Any, at: Any) -> Any:
-    """Eight bytes as one unsigned integer, the first of them lowest."""
+def count_below(typer: Any, array: Any, number: Any) -> Any:
+    """How many of an array's first sixteen float64s are below a number."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(
-            _pointer(context, builder, signature, values, ir.IntType(64), 8), align=1
+        kind = ir.VectorType(ir.DoubleType(), 16)
+        start = context.make_array(array)(context, builder, values[0]).data
+        given = builder.load(builder.bitcast(start, kind.as_pointer()), align=8)
+        is_below = builder.fcmp_ordered("<", given, _spread(builder, values[1], kind))
+        return builder.zext(
+            builder.ctpop(builder.bitcast(is_below, ir.IntType(16))), ir.IntType(64)
         )
 
-    return types.uint64(data, at), build
+    return types.int64(array, types.float64), build
 
 
 @primitive
 def load(typer: Any, array: Any, at: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = _pointer(context, builder, signature, values, _vector(array.dtype), LANES)
+        pointer = _pointer(context, builder, signature, values, array.dtype)
         return builder.load(pointer, align=4)
 
     return _Quad(array.dtype)(array, at), build
@@ -79,7 +84,7 @@ def load(typer: Any, array: Any, at: Any) -> Any:
 @primitive
 def store(typer: Any, array: Any, at: Any, quad: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = _pointer(context, builder, signature, values, _vector(array.dtype), LANES)
+        pointer = _pointer(context, builder, signature, values, array.dtype)
         builder.store(_as_quad(context, builder, values[2], quad, array.dtype), pointer, align=4)
         return context.get_dummy_value()
 
@@ -106,6 +111,11 @@ def lane(typer: Any, quad: Any, place: Any) -> Any:
         return builder.extract_element(*values)
 
     return quad.dtype(quad, place), build
+
+
+@inlined
+def summed(quad: Any) -> Any:
+    return (lane(quad, 0) + lane(quad, 1)) + (lane(quad, 2) + lane(quad, 3))
 
 
 @primitive

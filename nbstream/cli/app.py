@@ -152,6 +152,8 @@ def demo() -> None:
 
 def main() -> None:
     gc.set_threshold(100_000)  # Imports make a great many objects, and no garbage.
+    # Nothing here multiplies large matrices, and idle BLAS threads spin on the second core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app()
     except NBStreamError as error:
@@ -169,8 +171,8 @@ def main() -> None:
 def script() -> None:
     """`main`, without the interpreter's teardown.
 
-    After a bad row, Arrow may still be reading ahead, and its thread aborts a Python that is
-    shutting down. Every file has been closed by now.
+    After a bad row, Arrow may still be reading ahead from a pipe, and its thread aborts a Python
+    that is shutting down. Every file has been closed by now.
     """
     try:
         main()

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from nbstream.cli.terminal import listed
+from nbstream.cli.terminal import listed, note
 from nbstream.edges.readers import Block, Source
 from nbstream.errors import InputError, RecordError
 
@@ -72,6 +72,11 @@ def require_writable(targets: Iterable[Path | None], inputs: Iterable[str | Path
         is_stream = target.exists() and not target.is_file() and not target.is_dir()
         if target.is_dir() or not (is_stream or os.access(resolved.parent, os.W_OK)):
             raise InputError(f"cannot write {target}: it must be a file in a writable folder")
+
+
+def note_skipped(source: Source) -> None:
+    if source.skipped:
+        note(f"Skipped {source.skipped:,} bad rows of {source.name}.")
 
 
 @contextmanager

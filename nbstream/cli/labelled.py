@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from nbstream.arrays import Array
 from nbstream.cli import terminal
-from nbstream.cli.checks import locating_errors, require_columns
+from nbstream.cli.checks import locating_errors, note_skipped, require_columns
 from nbstream.edges.readers import Block, Source
 from nbstream.edges.spelling import Labels
 from nbstream.errors import InputError
@@ -60,8 +60,7 @@ def read_labelled(
                     )
                 records += len(truth)
                 show(records, source.progress)
-    if source.skipped:
-        terminal.note(f"Skipped {source.skipped:,} bad rows of {source.name}.")
+    note_skipped(source)
     if not source.stop.is_set():
         require_columns(source, named, seen)
         if not records:

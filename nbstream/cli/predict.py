@@ -1,7 +1,7 @@
 """`nbstream predict`."""
 
 import sys
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from nbstream.cli import terminal
 from nbstream.cli.checks import (
     describe_columns,
     locating_errors,
+    note_skipped,
     refuse_respelled,
     require_writable,
 )
@@ -52,7 +53,7 @@ def predict_file(
     with (
         replacing(output) if output else nullcontext(sys.stdout.buffer) as file,
         terminal.progress_bar() as show,
-        closing(source.blocks()) as blocks,
+        source.read_ahead(source.blocks()) as blocks,
     ):
         writer = PredictionWriter(file, model.classes, source.skip_bad_rows)
         for count, whole in enumerate(blocks):
@@ -72,5 +73,4 @@ def predict_file(
                 show(records, source.progress)
         if not records:
             raise InputError(f"{source.name} has no records")
-    if source.skipped:
-        terminal.note(f"Skipped {source.skipped:,} bad rows of {source.name}.")
+    note_skipped(source)

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,12 +10,13 @@ from typing import Any, NamedTuple
 from nbstream.atomic import replacing
 from nbstream.cli import terminal
 from nbstream.cli.checks import locating_errors, refuse_respelled, require_writable
-from nbstream.cli.labelled import Roles, read_labelled
+from nbstream.cli.labelled import Labelled, Roles, read_labelled
 from nbstream.cli.recipe import Recipe
 from nbstream.cli.summary import figure_rows, show_classes
 from nbstream.edges.delay import Delay
 from nbstream.edges.metrics import Scorer, figures
 from nbstream.edges.readers import Source
+from nbstream.edges.spelling import Labels
 from nbstream.edges.writers import PredictionWriter, Spool
 from nbstream.models.classifier import Classifier
 from nbstream.signals import stopping_on_signals
@@ -27,16 +29,27 @@ class Outputs(NamedTuple):
     as_json: bool
 
 
+def _prepared(
+    model: Classifier, source: Source, roles: Roles, labels: Labels, late: int
+) -> Generator[Labelled, None, None]:
+    """All the work on a block that needs nothing learnt from those before it."""
+    marked, known = [*(model.text or ()), *(model.categorical or ())], model.columns
+    with closing(read_labelled(source, roles, labels, marked)) as parts:
+        for count, (block, X, truth) in enumerate(parts):
+            if not count:
+                refuse_respelled(source, known, block.columns())
+            with locating_errors(source, block):
+                ready = model.prepare_many(X)  # Now, while an error's row is its place in X.
+            yield Labelled(block, X if late else ready, truth)
+
+
 def _stream(
     model: Classifier, source: Source, roles: Roles, late: int, spool: Spool | None
 ) -> Scorer:
     labels, scorer = roles.labels(source, model.classes), Scorer(len(model.classes))
-    marked, known = [*(model.text or ()), *(model.categorical or ())], model.columns
     delay = Delay(model, labels, late)
-    with closing(read_labelled(source, roles, labels, marked)) as parts:
+    with source.read_ahead(_prepared(model, source, roles, labels, late)) as parts:
         for block, X, truth in parts:
-            if not scorer.records:
-                refuse_respelled(source, known, block.columns())
             with locating_errors(source, block):
                 answers, taught = delay.answer(X, truth)
             scorer.update(answers, truth, taught)

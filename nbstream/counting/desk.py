@@ -5,31 +5,36 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nbstream.arrays import Array
-from nbstream.encoding.cells import CELL
-from nbstream.encoding.encoder import ITEM
+from nbstream.encoding.items import ITEM
 
-# What a step returns. After DONE and CHORES the record has been dealt with. After the others
+# What the kernel returns. After DONE and CHORES the record has been dealt with. After the others
 # nothing has been counted, and it is to be sent again. The encoder gives these, negated.
-DONE, CHORES, NO_ROOM, TOO_WIDE, UNUSUAL = range(5)
+DONE, CHORES, NO_ROOM, TOO_WIDE, UNUSUAL, TOO_LARGE, NEW_CLASS = range(7)
 FIRST_WIDTH = 64
 
 
 class Rows(NamedTuple):
-    """What to do with each row of a chunk, and where its answers go.
+    """What to do with each row, and where its answers go.
 
-    A weight above 0 learns the row, and one below 0 unlearns it. If `proba` has no rows,
-    nobody wants the answers.
+    Row i is of the class `places[codes[i]]`, which is -1 until it is taught. A weight above 0
+    learns the row, and one below 0 unlearns it.
     """
 
-    labels: Array
+    places: Array
+    codes: Array
     weights: Array
     proba: Array
     choices: Array
 
     @classmethod
-    def of(cls, labels: Array, weights: Array, classes: int, answered: bool = True) -> Self:
-        rows = len(labels) * answered
-        return cls(labels, weights, np.empty((rows, classes)), np.empty(rows, np.int64))
+    def of(
+        cls, places: Array, codes: Array, weights: Array, classes: int, answered: bool = True
+    ) -> Self:
+        rows = len(codes) * answered
+        return cls(places, codes, weights, np.zeros((rows, classes)), np.empty(rows, np.int64))
+
+    def part(self, span: slice) -> Self:
+        return type(self)(self.places, *(array[span] for array in self[1:]))
 
 
 class Desk(NamedTuple):
@@ -39,20 +44,8 @@ class Desk(NamedTuple):
     # What it costs to miss each class. If `balanced`, the kernel keeps these up to date.
     costs: Array
     balanced: Array
-    # A batch of one row, for a record that comes alone.
-    cells: Array
-    bounds: Array
-    alone: Rows
 
     @classmethod
     def sized(cls, width: int, classes: int) -> Self:
-        return cls(
-            np.zeros(width, ITEM),
-            np.zeros(1, np.int64),
-            np.zeros(classes),
-            np.ones(classes),
-            np.zeros(1, bool),
-            np.zeros(width, CELL),
-            np.zeros(2, np.int64),
-            Rows.of(np.zeros(1, np.int64), np.zeros(1), classes),
-        )
+        counters = np.zeros(1, np.int64), np.zeros(classes), np.ones(classes), np.zeros(1, bool)
+        return cls(np.zeros(width, ITEM), *counters)

@@ -1,21 +1,48 @@
 """The one kernel. Every record, alone or in a batch, for either model, goes through `_run`."""
 
-import numpy as np
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
-from nbstream.arrays import Array
+import numpy as np
+from numba import boolean, float64, int64
+
+from nbstream import cpython
 from nbstream.counting import state as streaming_state
 from nbstream.counting import step as streaming_step
-from nbstream.counting.desk import CHORES, DONE, TOO_WIDE, UNUSUAL, Desk, Rows
+from nbstream.counting.desk import CHORES, DONE, NEW_CLASS, Desk, Rows
 from nbstream.counting.tables import LASTING
 from nbstream.counting.textbook import state as textbook_state
 from nbstream.counting.textbook import step as textbook_step
-from nbstream.encoding import records
-from nbstream.encoding.cells import Chunk
-from nbstream.jit import Handle, borrow, brief_kernel, by_state, called, inlined, kernel, signed
+from nbstream.encoding.cells import Chunk, row_of
+from nbstream.encoding.records import chunk_for, read_record
+from nbstream.jit import (
+    Handle,
+    borrow,
+    brief_kernel,
+    by_state,
+    called,
+    inlined,
+    kernel,
+    signed,
+    undispatched,
+)
 
 _step = by_state(
     {streaming_state.State: streaming_step.step, textbook_state.State: textbook_step.step}
 )
+
+
+class Job(NamedTuple):
+    """A chunk, and what to do with its rows."""
+
+    chunk: Chunk
+    rows: Rows
+
+    @classmethod
+    def for_one(cls, cells: int, classes: int) -> Self:
+        """Room for a record that comes alone."""
+        rows = Rows.of(np.zeros(1, np.int64), np.zeros(1, np.int64), np.zeros(1), classes)
+        return cls(chunk_for(cells, 1), rows)
 
 
 @inlined
@@ -23,48 +50,99 @@ def _answer(desk: Desk, rows: Rows, row: int) -> None:
     """Decide for the class whose miss is expected to cost most; of equals, the first taught."""
     choice, stake = -1, -1.0
     for label in range(len(desk.proba)):
-        rows.proba[row, label] = desk.proba[label]
+        rows.proba[np.uint64(row), label] = desk.proba[label]
         if desk.proba[label] * desk.costs[label] > stake:
             choice, stake = label, desk.proba[label] * desk.costs[label]
-    rows.choices[row] = choice
+    rows.choices[np.uint64(row)] = choice
 
 
 @called
-def _run(handle: Handle, chunk: Chunk, start: int, rows: Rows, answered: bool) -> tuple[int, int]:
-    state = borrow(handle)
+def _run(model: Any, job: Any, start: int, end: int, answered: bool) -> tuple[int, int]:
+    state, (chunk, rows) = borrow(model), borrow(job)
     desk, totals = state.desk, state.tables.totals
-    for row in range(start, len(rows.labels)):
+    for row in range(start, end):
         if desk.balanced[0]:
             for label in range(len(totals)):
                 desk.costs[label] = 1 / totals[label, LASTING] if totals[label, LASTING] else 0.0
-        cells = chunk.cells[chunk.bounds[row] : chunk.bounds[row + 1]]
-        status = _step(state, chunk.data, cells, rows.labels[row], rows.weights[row], answered)
+        label, weight = rows.places[rows.codes[np.uint64(row)]], rows.weights[np.uint64(row)]
+        # The first row of a class is predicted before that exists, as it would be on its own.
+        is_new = label < 0 and weight > 0
+        status = _step(state, row_of(chunk, row), label, 0.0 if is_new else weight, answered)
         if status > CHORES:
             return row, status
         if answered:
             _answer(desk, rows, row)
+        if is_new:
+            return row, NEW_CLASS
         if status == CHORES:
             return row + 1, status
-    return len(rows.labels), DONE
+    return end, DONE
 
 
 @kernel
-def run_rows(handle: Handle, chunk: Chunk, start: int, rows: Rows) -> tuple[int, int]:
-    """Go from row `start` until the labels end or Python is needed: (next row, status)."""
-    return _run(handle, chunk, start, rows, len(rows.proba) > 0)
+def run_rows(model: Any, job: Any, start: int, end: int, answered: bool) -> tuple[int, int]:
+    """Go from row `start` until `end`, or until Python is needed: (next row, status)."""
+    return _run(model, job, start, end, answered)
 
 
 @inlined
-def _run_one(handle: Handle, data: Array, label: int, weight: float) -> int:
-    desk = borrow(handle).desk
-    width = records.read_record(data, records.FIRST_RECORD, desk.cells)
-    if width < 0:
-        return UNUSUAL if width == records.UNUSUAL else TOO_WIDE
-    desk.bounds[1], desk.alone.labels[0], desk.alone.weights[0] = width, label, weight
-    return _run(handle, Chunk(data, desk.cells, desk.bounds), signed(0), desk.alone, weight == 0)[1]
+def _run_one(
+    model: Any,
+    job: Any,
+    x: int,
+    spelled: int,
+    wanted: int,
+    is_plain: bool,
+    label: int,
+    weight: float,
+) -> int:
+    chunk, rows = borrow(job)
+    rows.places[0], rows.weights[0] = label, weight
+    filled = read_record(x, spelled, wanted, is_plain, chunk, signed(0), signed(0))
+    return -filled if filled < 0 else _run(model, job, signed(0), signed(1), weight == 0)[1]
+
+
+@inlined
+def _write_answer(job: Any, classes: int, answer: int) -> None:
+    proba, place = borrow(job).rows.proba, 0
+    for at in range(proba.shape[1]):
+        _, place, label, _ = cpython.next_item(classes, place, 0, 0)
+        number = cpython.new_float(proba[0, at])
+        if number:
+            cpython.set_item(answer, label, number)
+            cpython.release(number)
 
 
 @brief_kernel
-def run_record(handle: Handle, packed: bytes, label: int, weight: float) -> int:
-    """A packed dict as a batch of one row. With no weight, its answers are left on the desk."""
-    return _run_one(handle, np.frombuffer(packed, np.uint8), label, weight)
+def run_record(
+    model: Any,
+    job: Any,
+    spelled: Any,
+    classes: Any,
+    x: Any,
+    reading: Any,
+    label: int,
+    weight: float,
+    answer: Any,
+) -> int:
+    """A dict as a batch of one row. If `answer` is a dict, it gets each class's probability.
+
+    `reading` is None, True if the dict has been made plain, or a list of the only keys to read.
+    """
+    marked, how = cpython.address_of(spelled), cpython.address_of(reading)
+    marked = marked if cpython.set_size(marked) else 0
+    is_plain = how == cpython.true()
+    wanted = 0 if is_plain or how == cpython.none() else how
+    status = _run_one(model, job, cpython.address_of(x), marked, wanted, is_plain, label, weight)
+    if status == DONE and cpython.address_of(answer) != cpython.none():
+        _write_answer(job, cpython.address_of(classes), cpython.address_of(answer))
+    return status
+
+
+def for_rows(model: Handle, job: Handle) -> Callable[..., tuple[int, int]]:
+    return undispatched(run_rows, model.type, job.type, int64, int64, boolean)
+
+
+def for_records(model: Handle, job: Handle) -> Callable[..., int]:
+    objects = [cpython.OBJECT] * 4
+    return undispatched(run_record, model.type, job.type, *objects, int64, float64, cpython.OBJECT)

@@ -6,13 +6,21 @@ import numpy as np
 
 from nbstream.arrays import Array, record, resized, with_room
 from nbstream.jit import inlined, kernel, lean_kernel
+from nbstream.memory import move
 
 # A sample holds at most this many entries, however wide its records, or this much evidence.
 _BUDGET = 1 << 22
 
 # Rows of higher `priority` are kept. `fingerprint` lets a record be found and unlearnt.
 ROW = record(
-    start="i8", size="i8", time="i8", priority="f8", weight="f8", fingerprint="u8", label="i8"
+    start="i8",
+    size="i8",
+    time="i8",
+    priority="f8",
+    weight="f8",
+    fingerprint="u8",
+    label="i4",
+    wrongness="f4",
 )
 _USED = record(rows="i8", entries="i8", limit="i8", since="i8")
 
@@ -101,10 +109,10 @@ class Sample(NamedTuple):
 
 
 @inlined
-def _move_entry(sample: Sample, source: int, target: int) -> None:
-    sample.entries[np.uint64(target)] = sample.entries[np.uint64(source)]
-    for label in range(sample.shares.shape[1]):
-        sample.shares[np.uint64(target), label] = sample.shares[np.uint64(source), label]
+def _move_entries(sample: Sample, source: int, target: int, count: int) -> None:
+    classes = sample.shares.shape[1]
+    move(sample.entries, target, sample.entries, source, count)
+    move(sample.shares, target * classes, sample.shares, source * classes, count * classes)
 
 
 @kernel
@@ -136,8 +144,7 @@ def _keep(sample: Sample, places: Array) -> None:
         for label in range(sample.proba.shape[1]):
             sample.proba[target, label] = sample.proba[places[target], label]
         start, size = sample.rows[target]["start"], sample.rows[target]["size"]
-        for at in range(size):
-            _move_entry(sample, start + at, filled + at)
+        _move_entries(sample, start, filled, size)
         sample.rows[target]["start"] = filled
         filled += size
     sample.used[0]["rows"], sample.used[0]["entries"] = len(places), filled
@@ -150,7 +157,7 @@ def _renumber(sample: Sample, new_ids: Array) -> None:
         start, row["start"] = row["start"], filled
         for at in range(start, start + row["size"]):
             if new_ids[sample.entries[at]] >= 0:
-                _move_entry(sample, at, filled)
+                _move_entries(sample, at, filled, 1)
                 sample.entries[filled] = new_ids[sample.entries[filled]]
                 filled += 1
         row["size"] = filled - row["start"]
@@ -159,17 +166,18 @@ def _renumber(sample: Sample, new_ids: Array) -> None:
 
 @kernel
 def all_occur(sample: Sample, features: Array, vocabulary: Array, since: int) -> bool:
-    """Whether each of these features, in order of id, is in some row from the time `since`."""
-    found, missing = np.zeros(len(features), np.bool_), len(features)
+    """Whether each of these features is in some row from the time `since`."""
+    is_missing, missing = np.zeros(len(vocabulary), np.bool_), len(features)
+    for feature in features:
+        is_missing[feature] = True
     for row in sample.rows[: sample.used[0]["rows"]][::-1]:
         if not missing or row["time"] < since:
             break
-        for entry in sample.entries[row["start"] : row["start"] + row["size"]]:
-            feature = vocabulary[entry]["feature"]
-            place = min(np.searchsorted(features, feature), len(features) - 1)
-            if features[place] == feature and not found[place] and row["weight"] > 0:
-                found[place] = True
-                missing -= 1
+        for entry in sample.entries[
+            row["start"] : row["start"] + row["size"] * (row["weight"] > 0)
+        ]:
+            missing -= is_missing[vocabulary[entry]["feature"]]
+            is_missing[vocabulary[entry]["feature"]] = False
     return not missing
 
 

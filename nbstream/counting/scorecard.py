@@ -1,11 +1,11 @@
 """A test-then-train record of how well a model did, in constant memory."""
 
-import math
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from nbstream.arrays import Array, record, resized
+from nbstream.counting.maths import quick_log
 from nbstream.jit import called, inlined, lean_kernel, signed
 
 _LEAST_PROBABILITY = 1e-6
@@ -93,7 +93,7 @@ def note(card: Scorecard, proba: Array, choice: int, label: int, row: int) -> No
     period[MAJORITY] += totals["majority"] != label
     period[REPEAT] += totals["last"] != label
     totals["scored"] += 1
-    totals["loss"] -= math.log(max(proba[label], _LEAST_PROBABILITY))
+    totals["loss"] -= quick_log(max(proba[label], _LEAST_PROBABILITY))
     card.confusion[label, choice] += 1
     band = card.calibration[max(0, min(int(proba[choice] * CONFIDENCE_BINS), CONFIDENCE_BINS - 1))]
     band["rows"] += 1

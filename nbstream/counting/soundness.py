@@ -33,7 +33,7 @@ def check_sample(sample: Sample, entries: int, classes: int, kept_classes: int) 
 
 
 def check_finite(array: Array, shape: tuple[int, ...]) -> None:
-    _require(array.shape == shape and np.isfinite(array).all(), "array")
+    _require(array.shape == shape and (array.dtype.names or np.isfinite(array).all()), "array")
 
 
 def check_counts(

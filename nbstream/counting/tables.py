@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nbstream.arrays import Array, resized, with_room
-from nbstream.jit import called, inlined
-from nbstream.simd import LANES, load, single, store
+from nbstream.jit import called, inlined, unrolled
+from nbstream.simd import LANES, lane, load, single, store
 
 # The MISTAKES tables count a record by how wrong its prediction was (Su et al., 2008).
 LASTING, LASTING_MISTAKES, RECENT, RECENT_MISTAKES = range(4)
@@ -14,7 +14,7 @@ TABLES = LANES  # An entry's counts for one class are worked on as one quad.
 _COUNTS_MISTAKES = np.array([0.0, 1.0, 0.0, 1.0])
 # In records. Even the lasting tables fade, or float32 counts would stop growing.
 _HALF_LIVES = np.array([250_000, 250_000, 200, 200])
-_GROWTH = 2.0 ** (1 / _HALF_LIVES)
+_GROWTH, _DECAY = 2.0 ** (1 / _HALF_LIVES), 0.5 ** (1 / _HALF_LIVES)
 # Together these keep every count far inside float32.
 LARGEST_UNIT = 2.0**60
 LARGEST_WEIGHT = 1e9
@@ -65,7 +65,7 @@ def rescale(tables: Tables, entries: int) -> None:
             tables.unit[table] = 1.0
 
 
-@inlined
+@unrolled
 def class_shares(tables: Tables, shares: Array, classes: int) -> None:
     """Each class's share of each table."""
     unit = load(tables.unit, 0)
@@ -77,29 +77,49 @@ def class_shares(tables: Tables, shares: Array, classes: int) -> None:
 
 
 @inlined
-def is_known(tables: Tables, entry: int, likely_label: int) -> Any:
-    if tables.counts[entry, np.uint64(likely_label), LASTING] > 0:
-        return True
-    total = np.float32(0)
-    for label in range(tables.counts.shape[1]):
-        total += tables.counts[entry, label, LASTING]
-    return total > 0
+def is_only_with(tables: Tables, entry: int, label: int) -> bool:
+    others = 0
+    for other in range(tables.counts.shape[1]):
+        others += other != label and tables.counts[entry, other, LASTING] > 0
+    return not others
 
 
 @inlined
-def advance(tables: Tables, label: int, weight: float, wrongness: float) -> Any:
-    """Count one record in the totals. Returns what it adds to each of its entries."""
-    unit = load(tables.unit, 0) * load(_GROWTH, 0)
-    store(tables.unit, 0, unit)
-    amounts = unit * (load(_COUNTS_MISTAKES, 0) * (wrongness - 1) + 1) * weight
+def advance(tables: Tables) -> None:
+    """Let all counts fade by one record."""
+    store(tables.unit, 0, load(tables.unit, 0) * load(_GROWTH, 0))
+
+
+@inlined
+def rewind(tables: Tables, records: int) -> None:
+    for _ in range(records):
+        store(tables.unit, 0, load(tables.unit, 0) * load(_DECAY, 0))
+
+
+@inlined
+def add_to_totals(tables: Tables, label: int, weight: float, wrongness: float) -> Any:
+    """Count one record. Returns what it adds to each of its entries."""
+    amounts = load(tables.unit, 0) * (load(_COUNTS_MISTAKES, 0) * (wrongness - 1) + 1) * weight
     store(tables.totals, label * TABLES, load(tables.totals, label * TABLES) + amounts)
     return single(amounts)
 
 
 @inlined
-def count(tables: Tables, entry: int, label: int, amounts: Any) -> None:
+def floor_at_zero(tables: Tables, entries: int) -> None:
+    for label in range(len(tables.totals)):
+        for table in range(TABLES):
+            tables.totals[label, table] = max(tables.totals[label, table], 0.0)
+            for entry in range(entries):
+                tables.counts[entry, label, table] = max(tables.counts[entry, label, table], 0.0)
+
+
+@inlined
+def count(tables: Tables, entry: int, label: int, amounts: Any) -> bool:
+    """Returns whether the entry had no count with this class."""
     at = (entry * tables.counts.shape[1] + label) * TABLES
-    store(tables.counts, at, load(tables.counts, at) + amounts)
+    before = load(tables.counts, at)
+    store(tables.counts, at, before + amounts)
+    return lane(before, LASTING) == 0
 
 
 @inlined

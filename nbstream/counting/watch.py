@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nbstream.arrays import Array, record
+from nbstream.counting.maths import quick_log
 from nbstream.jit import inlined
 
 HISTORY = 512
@@ -33,12 +34,12 @@ class Watch(NamedTuple):
 @inlined
 def note_loss(watch: Watch, proba: float) -> None:
     """Note the probability that the model gave to the true label."""
-    level, loss = watch.level[0], -math.log(max(proba, math.exp(-_WORST_LOSS)))
+    level, loss = watch.level[0], -quick_log(max(proba, math.exp(-_WORST_LOSS)))
     watch.losses[level["seen"] % HISTORY] = loss
     level["seen"] += 1
     level["usual"] += (loss - level["usual"]) / min(level["seen"], HISTORY // 2)
     level["excess"] = max(0.0, level["excess"] + loss - level["usual"] - _SLACK)
-    level["run"] = level["run"] + 1 if level["excess"] else 0
+    level["run"] = (level["run"] + 1) * (level["excess"] > 0)
 
 
 @inlined

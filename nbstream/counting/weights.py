@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nbstream.arrays import Array, resized, with_room
+from nbstream.arrays import Array, record, resized, with_room
+from nbstream.counting.maths import likeliest
 from nbstream.counting.tables import TABLES
-from nbstream.jit import inlined
+from nbstream.jit import inlined, unrolled
 from nbstream.simd import double, load, root, single, store
 
 # The shared weights: one for each table, the log prior, how the recent prior differs, and all
@@ -15,6 +16,11 @@ from nbstream.simd import double, load, root, single, store
 PRIOR, RECENT_PRIOR, OFFSETS, SLOPES = range(TABLES, 2 * TABLES)
 SHARED = 2 * TABLES
 _AT_FIRST = (0.45, 0.4, 0.0, 0.0, 1.0, 0.0, 0.5, 0.5)
+
+# There is a set of them for each timing of the labels. ODDS is log odds of LATE against PROMPT.
+PROMPT, LATE, ODDS = range(3)
+# `shows`: neighbouring records are alike, so that a late one can be told.
+_LATENESS = record(lessons="i8", shows="?")
 
 _DOUBT = np.array([0.1] * OFFSETS + [0.3] * 2)  # Their variance before any record.
 _WANDER = 1e-6  # The variance that each record adds, so that they never stop adapting.
@@ -25,31 +31,43 @@ _BIAS_RATE = 0.1
 # Squared gradients fade too, or a long stream would stop adapting.
 _SQUARES_KEPT = np.float32(0.9995)
 _TINY = np.float32(1e-12)  # Keeps them from fading into denormal numbers, which are slow.
+_BY_COLUMN = "offsets", "slopes", "likeness"
 
 
 class Weights(NamedTuple):
     """An axis of length 2 holds a weight and then AdaGrad's sum of its squared gradients."""
 
-    shared: Array  # SHARED
-    doubt: Array  # SHARED × SHARED: their covariance
+    shared: Array  # timing × SHARED
+    doubt: Array  # timing × SHARED × SHARED: their covariance
     offsets: Array  # column × 2 × table
     slopes: Array  # column × class × 2: for a number's z, since bins alone are coarse
     biases: Array  # class × (for a record with no evidence, with some) × 2
+    likeness: Array  # column × (timing, ODDS) × (its value differed from the last, was the same)
+    lateness: Array
 
     @classmethod
     def fresh(cls) -> Self:
         return cls(
-            np.array(_AT_FIRST),
-            np.diag(_DOUBT),
+            np.array([_AT_FIRST] * 2),
+            np.array([np.diag(_DOUBT)] * 2),
             np.zeros((0, 2, TABLES), np.float32),
             np.zeros((0, 0, 2), np.float32),
             np.zeros((0, 2, 2), np.float32),
+            np.zeros((0, 3, 2), np.float32),
+            np.zeros(1, _LATENESS),
         )
 
     @staticmethod
     def shapes(columns: int, classes: int) -> list[tuple[int, ...]]:
         per_column = [(columns, 2, TABLES), (columns, classes, 2)]
-        return [(SHARED,), (SHARED, SHARED), *per_column, (classes, 2, 2)]
+        return [
+            (2, SHARED),
+            (2, SHARED, SHARED),
+            *per_column,
+            (classes, 2, 2),
+            (columns, 3, 2),
+            (1,),
+        ]
 
     def with_class(self) -> Self:
         classes = len(self.biases) + 1
@@ -59,16 +77,15 @@ class Weights(NamedTuple):
 
     def with_room(self, columns: int) -> Self:
         return self._replace(
-            offsets=with_room(self.offsets, columns), slopes=with_room(self.slopes, columns)
+            **{name: with_room(getattr(self, name), columns) for name in _BY_COLUMN}
         )
 
     def loosen(self) -> None:
         """Take large steps again, as at the start."""
         self.doubt[:] += np.diag(_DOUBT) / 10
-        self.offsets[:, 1] = self.slopes[:, :, 1] = self.biases[:, :, 1] = 0
 
     def subset(self, columns: Array | slice) -> Self:
-        return self._replace(offsets=self.offsets[columns], slopes=self.slopes[columns])
+        return self._replace(**{name: getattr(self, name)[columns] for name in _BY_COLUMN})
 
 
 @inlined
@@ -92,16 +109,23 @@ def _times_doubt(doubt: Array, vector: Array, product: Array) -> float:
     return max(total, 0.0)  # Rounding could make it negative once the doubt is nearly singular.
 
 
-@inlined
-def _newton(weights: Weights, sheet: Any, label: int, weight: float, classes: int) -> None:
+@unrolled
+def follow_shared(
+    weights: Weights, timing: int, sheet: Any, label: int, weight: float, classes: int
+) -> None:
     """An online Newton step. The tables nearly agree, which stalls a first-order method.
 
     The curvature is taken between the likeliest class and the rest, whatever the label. If it
     came from the gradient, a rare class's steps would be damped and the others' would not.
     """
-    doubt, proba, inputs = weights.doubt, sheet.proba, sheet.inputs
+    shared, doubt, proba, inputs = (
+        weights.shared[timing],
+        weights.doubt[timing],
+        sheet.proba,
+        sheet.inputs,
+    )
     gradient, bend, direction = sheet.gradient[0], sheet.gradient[1], sheet.gradient[2]
-    top, steepness = sheet.top[0], 1.0
+    top, steepness = likeliest(proba, classes), 1.0
     for i in range(SHARED):
         mean = 0.0
         for other in range(classes):
@@ -122,12 +146,12 @@ def _newton(weights: Weights, sheet: Any, label: int, weight: float, classes: in
     gain = _times_doubt(doubt, gradient, direction)
     step = min(1.0, -0.5 * math.log(max(proba[label], 1e-9)) / max(gain, 1e-30))
     for i in range(SHARED):
-        weights.shared[i] -= step * direction[i]
+        shared[i] -= step * direction[i]
     for i in OFFSETS, SLOPES:  # Below zero, their own steps would lead the wrong way.
-        weights.shared[i] = max(weights.shared[i], 0.0)
+        shared[i] = max(shared[i], 0.0)
 
 
-@inlined
+@unrolled
 def _gather_pulls(sheet: Any, errors: Array, classes: int) -> Any:
     """Put the gradient of each speaking column's offsets on the sheet. Returns their sum."""
     total, pull, heard, used, speaker = double(0), single(0), False, sheet.used[0], 0
@@ -144,7 +168,7 @@ def _gather_pulls(sheet: Any, errors: Array, classes: int) -> Any:
     return total
 
 
-@inlined
+@unrolled
 def follow_loss(weights: Weights, sheet: Any, label: int, weight: float, classes: int) -> None:
     """One step down the log-loss of the record on the sheet."""
     speaking, errors = sheet.used[1], sheet.errors
@@ -173,4 +197,4 @@ def follow_loss(weights: Weights, sheet: Any, label: int, weight: float, classes
                 pair = weights.slopes[witness["column"], other]
                 _adagrad(pair, errors[other] * witness["z"], np.float32(_SLOPE_RATE) * damping)
 
-    _newton(weights, sheet, label, weight, classes)
+    follow_shared(weights, PROMPT, sheet, label, weight, classes)

@@ -99,7 +99,7 @@ class CellTypes:
         for name, cells in zip(column_names(rows), rows.columns, strict=True):
             if is_wanted(str(name)) and cells.type in (pa.string(), pa.large_string()):
                 strings = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
-                cells = self._typed(strings.cast(pa.large_string()), str(name), name in spelled)
+                cells = self._typed(strings.cast(pa.string()), str(name), name in spelled)
             columns.append(cells)
         return pa.table(columns, rows.column_names)
 
@@ -118,7 +118,7 @@ class CellTypes:
         for name in filter(is_wanted, sorted(doubtful)):
             places = [at for at, row in enumerate(rows) if type(row.get(name)) is str]
             strings = pa.array(
-                [rows[at][name].encode(errors="replace") for at in places], pa.large_string()
+                [rows[at][name].encode(errors="replace") for at in places], pa.string()
             )
             try:
                 cells = self._typed(strings, name, name in spelled).to_pylist()
@@ -190,7 +190,7 @@ def starts_with_units(table: Any) -> bool:
 def _as_union(cells: Any) -> Any:
     if pa.types.is_union(cells.type):
         return cells
-    parts = [pa.nulls(len(cells), pa.large_string()), pa.nulls(len(cells), pa.float64())]
+    parts = [pa.nulls(len(cells), pa.string()), pa.nulls(len(cells), pa.float64())]
     parts[is_number := cells.type == pa.float64()] = cells
     return pa.UnionArray.from_sparse(pa.array(np.full(len(cells), is_number, np.int8)), parts)
 

@@ -21,21 +21,25 @@ _MOST_BAD_AT_ONCE = 10_000
 
 
 class CsvRows:
-    """`on_bad_row` gets a line and what is wrong there. If `strict`, it is expected to raise."""
+    """`start` is a copy of the stream's first block.
+
+    `on_bad_row` gets a line and what is wrong there. If `strict`, it is expected to raise.
+    """
 
     def __init__(
         self,
         stream: Any,
+        start: bytes,
         encoding: str,
         delimiter: str | None,
         skip_lines: int,
         on_bad_row: Callable[[int, str], None],
         strict: bool,
     ) -> None:
-        self._stream, self._encoding = io.BufferedReader(stream, BLOCK_BYTES), encoding
+        self._stream, self._encoding = stream, encoding
         self._on_bad_row, self._strict, self._bad = on_bad_row, strict, deque[Any]()
-        start = codecs.getincrementaldecoder(encoding)().decode(self._stream.peek())
-        lines = io.StringIO(start.removeprefix("\ufeff"), newline="")
+        text = codecs.getincrementaldecoder(encoding)().decode(start)
+        lines = io.StringIO(text.removeprefix("\ufeff"), newline="")
         self.first_lines = list(itertools.islice(lines, skip_lines + 50))
         filled = (
             at
@@ -65,13 +69,14 @@ class CsvRows:
             self._on_bad_row(row.number + breaks, reason)
 
     def _lines(self, columns: list[Any], rows: int, is_last: bool = False) -> Sequence[int]:
-        breaks = np.zeros(rows, np.int64)
-        for column in columns:
-            if b"\n"[0] in string_buffers(column)[0]:
-                breaks += pc.count_substring(column, "\n").to_numpy()
-        if not self._bad and not breaks.any():
+        # The least byte is quick to find, and is a line break or less in few columns.
+        doubtful = [cells for cells in columns if string_buffers(cells)[0].min(initial=11) < 11]
+        if not self._bad and not doubtful:
             first, self._row = self._row + self._breaks, self._row + rows
             return range(first, first + rows)
+        breaks = np.zeros(rows, np.int64)
+        for cells in doubtful:
+            breaks += pc.count_substring(cells, "\n").to_numpy()
         lines, done = np.zeros(rows, np.int64), 0
         while True:
             is_due = bool(self._bad) and (is_last or self._bad[0].number <= self._row + rows - done)
@@ -116,9 +121,11 @@ class CsvRows:
                 ignore_empty_lines=False,
                 invalid_row_handler=self._note_bad,
             ),
-            pyarrow.csv.ConvertOptions(default_column_type=pa.large_string()),
+            pyarrow.csv.ConvertOptions(default_column_type=pa.string(), check_utf8=False),
         )
         for batch in reader:
+            for column in batch.columns:  # Arrow would check each cell, which ASCII can be spared.
+                column.validate(full=bool(string_buffers(column)[0].max(initial=0) > 127))
             lines, is_blank = self._lines(batch.columns, len(batch)), np.ones(len(batch), bool)
             for column in batch.columns:
                 is_blank &= np.diff(string_buffers(column)[1]) == 0

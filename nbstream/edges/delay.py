@@ -20,13 +20,12 @@ class Delay:
         self._truth = np.zeros(0, np.int64)
 
     def _run(self, X: Any, truth: Array) -> Answers:
-        return self._model.answer_many(X, self._labels.column(truth), truth >= 0)
+        return self._model.answer_many(X, self._labels.targets(truth))
 
     def answer(self, X: Any, truth: Array) -> tuple[Answers, Array]:
         """The answers, and the class that was taught after each row, or -1."""
         if not self._rows:
             return self._run(X, truth), truth
-        self._model.check_many(X)  # Now, while an error's row is still its place in X.
         held = len(self._truth)
         if held:
             X = self._X + X if isinstance(X, list) else stacked([self._X, X])
@@ -45,4 +44,4 @@ class Delay:
     def finish(self) -> None:
         """Learn the labels that were still on their way."""
         if len(self._truth):
-            self._model.learn_many(self._X, self._labels.column(self._truth), self._truth >= 0)
+            self._model.learn_many(self._X, self._labels.targets(self._truth))

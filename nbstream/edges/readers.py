@@ -9,9 +9,9 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -21,6 +21,7 @@ from nbstream.edges.csv_rows import BLOCK_BYTES, CsvRows
 from nbstream.edges.pipes import StoppablePipe
 from nbstream.errors import InputError, RecordError
 
+T = TypeVar("T")
 _PARQUET_CELLS = 1 << 20
 _FORMATS = {
     **dict.fromkeys(["csv", "tsv"], "csv"),
@@ -102,15 +103,18 @@ class Source:
         return f"{self.name}, {'row' if self.kind == 'parquet' else 'line'} {number}"
 
     def blocks(self) -> Generator[Block, None, None]:
-        """Each block is read while the one before it is being learnt."""
-        # Without the stop, the reader could wait on a silent pipe for ever.
-        with closing(ahead(self._explained(), on_leaving=self.stop.set)) as blocks:
+        with closing(self._explained()) as blocks:
             for block in blocks:
                 yield block
                 if self.stop.is_set() and not self._is_pipe:
                     return
 
-    def _explained(self) -> Iterator[Block]:
+    def read_ahead(self, items: Generator[T, None, None]) -> AbstractContextManager[Iterator[T]]:
+        """Each of these, which come from `blocks`, is made while the one before it is used."""
+        # Without the stop, the reader could wait on a silent pipe for ever.
+        return closing(ahead(items, on_leaving=self.stop.set))
+
+    def _explained(self) -> Generator[Block, None, None]:
         try:
             yield from self._read()
         except InputError:
@@ -135,14 +139,17 @@ class Source:
             raise InputError(f"{self.where(number)}: {reason}; mend it, or give --skip-bad-rows")
         self.skipped += 1
 
-    def _read(self) -> Iterator[Block]:
+    def _open(self) -> tuple[Any, Any]:
+        """The file itself, and its contents."""
         if self._is_pipe:
             descriptor = sys.stdin.fileno() if self.path == "-" else os.open(self.path, os.O_RDONLY)
             raw = pa.PythonFile(StoppablePipe(descriptor, self.stop), "r")
         else:
             raw = pa.OSFile(self.path)
-        is_first = True
-        stream = pa.CompressedInputStream(raw, "gzip") if self._gzipped else raw
+        return raw, pa.CompressedInputStream(raw, "gzip") if self._gzipped else raw
+
+    def _read(self) -> Iterator[Block]:
+        (raw, stream), is_first = self._open(), True
         for block in {"csv": self._csv, "jsonl": self._json_lines, "parquet": self._parquet}[
             self.kind
         ](stream):
@@ -163,8 +170,14 @@ class Source:
             yield block
 
     def _csv(self, stream: Any) -> Iterator[Block]:
+        if self._is_pipe:
+            stream = io.BufferedReader(stream, BLOCK_BYTES)
+            start = stream.peek()
+        else:  # Opened twice, so that Arrow's threads can read it without Python.
+            start = self._open()[1].read(BLOCK_BYTES)
         rows = CsvRows(
             stream,
+            start,
             self.encoding,
             self.delimiter,
             self.skip_lines,
@@ -175,7 +188,7 @@ class Source:
         # A column with no name is a spreadsheet's padding or a data frame's index.
         named = [at for at, name in enumerate(rows.names) if name]
         names = [rows.names[at] for at in named]
-        yield Block(pa.table([pa.array([], pa.large_string())] * len(names), names), ())
+        yield Block(pa.table([pa.array([], pa.string())] * len(names), names), ())
         for columns, lines in rows if names else ():
             yield Block(pa.table([columns[at] for at in named], names), lines)
 

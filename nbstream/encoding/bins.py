@@ -5,45 +5,59 @@ them the emptiest neighbours merge to pay for the split, so the bins follow the 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from nbstream.arrays import Array, record
-from nbstream.jit import called, inlined, signed
+from nbstream.jit import called, inlined
+from nbstream.simd import count_below
 
 BINS = 16
 LARGEST = 1e100  # Numbers are clipped to this, so that their squares stay finite.
 NONE = -1
 
-# A bin holds the numbers up to `edge`. `mass` fades; the rest dates from its last split.
-BIN = record(edge="f8", low="f8", high="f8", total="f8", count="f8", mass="f4", entry="u4")
+# Bin i holds the numbers up to `edges[i]`. From the last bin on, the edges are infinite.
+# `sharpness` is 1 over the numbers' standard deviation, or 0 while they have none.
+OF_A_COLUMN: dict[str, Any] = {
+    "bins": "i4",
+    "numbers": "i8",
+    "mean": "f8",
+    "variance": "f8",
+    "sharpness": "f8",
+    "edges": ("f8", BINS),
+}
+# `mass` fades; the rest dates from the bin's last split.
+BIN = record(low="f8", high="f8", total="f8", count="i8", mass="f4", entry="u4")
 
-_ENOUGH_TO_SPLIT = 8
+_ENOUGH_TO_SPLIT, _ENOUGH_TO_MOVE = 8, 32  # Powers of two.
 _MASS_HALF_LIFE = 1024
 _MOMENTS_MEMORY = 1000
-_FARTHEST_Z = 3.0
+_FARTHEST_Z, _WILDEST_Z = 3.0, 30.0
 
 
 @inlined
-def restart(bin_: np.void) -> None:
-    bin_["count"] = bin_["total"] = 0.0
+def _restart(bin_: np.void) -> None:
+    bin_["count"], bin_["total"] = 0, 0.0
     bin_["low"], bin_["high"] = math.inf, -math.inf
 
 
 @inlined
-def locate(bins: Array, used: int, number: float) -> int:
-    place = 0
-    for other in range(used - 1):  # Counting has no branch to mispredict, as a search would.
-        place += number > bins[other]["edge"]
-    return place
+def begin(column: np.void, bins: Array, entry: int) -> None:
+    for place in range(BINS):
+        column["edges"][place] = math.inf
+    bins[0]["entry"], column["bins"] = entry, 1
+    _restart(bins[0])
+
+
+@inlined
+def locate(column: np.void, number: float) -> int:
+    return min(count_below(column["edges"], number), column["bins"] - 1)
 
 
 @inlined
 def standardise(column: np.void, number: float) -> float:
-    if column["variance"] <= 0:
-        return 0.0
-    z = (number - column["mean"]) / math.sqrt(column["variance"])
-    return min(_FARTHEST_Z, max(-_FARTHEST_Z, z))
+    return min(_FARTHEST_Z, max(-_FARTHEST_Z, (number - column["mean"]) * column["sharpness"]))
 
 
 @inlined
@@ -52,22 +66,23 @@ def observe(column: np.void, bins: Array, place: int, number: float) -> bool:
     column["numbers"] += 1
     rate = 1.0 / min(column["numbers"], _MOMENTS_MEMORY)
     gap = number - column["mean"]
-    if column["variance"] > 0:
-        # One wild value must not flatten every later z.
-        reach = 30 * math.sqrt(column["variance"])
-        gap = min(reach, max(-reach, gap))
+    z = abs(gap) * column["sharpness"]
+    if z > _WILDEST_Z:
+        gap *= _WILDEST_Z / z  # One wild value must not flatten every later z.
     column["mean"] += rate * gap
-    column["variance"] = (1 - rate) * (column["variance"] + rate * gap * gap)
+    column["variance"] = variance = (1 - rate) * (column["variance"] + rate * gap * gap)
+    column["sharpness"] = 1 / math.sqrt(variance) if variance > 0 else 0.0
 
-    bin_ = bins[place]
-    bin_["mass"] += 1
+    bin_ = bins[np.uint64(place)]
+    bin_["mass"] += np.float32(1)
     bin_["count"] += 1
     bin_["total"] += number
     bin_["low"], bin_["high"] = min(bin_["low"], number), max(bin_["high"], number)
     if column["numbers"] % _MASS_HALF_LIFE == 0:
         for other in range(column["bins"]):
             bins[other]["mass"] = 0.5 * bins[other]["mass"] if bins[other]["mass"] > 1e-6 else 0.0
-    return signed(bin_["count"]) % _ENOUGH_TO_SPLIT == 0 and bin_["low"] < bin_["high"]
+    enough = _ENOUGH_TO_SPLIT if column["bins"] < BINS else _ENOUGH_TO_MOVE
+    return bin_["count"] & enough - 1 == 0 and bin_["low"] < bin_["high"]
 
 
 @called
@@ -87,27 +102,30 @@ def plan_split(bins: Array, used: int, place: int) -> tuple[bool, int]:
 
 
 @called
-def merge(bins: Array, used: int, left: int) -> None:
+def merge(column: np.void, bins: Array, left: int) -> None:
     """Let the bin at `left` take in its right neighbour."""
-    kept, gone = bins[left], bins[left + 1]
-    kept["edge"] = gone["edge"]
+    kept, gone, edges = bins[left], bins[left + 1], column["edges"]
     kept["low"], kept["high"] = min(kept["low"], gone["low"]), max(kept["high"], gone["high"])
     kept["total"] += gone["total"]
     kept["count"] += gone["count"]
     kept["mass"] += gone["mass"]
-    for place in range(left + 1, used - 1):
-        bins[place] = bins[place + 1]
+    column["bins"] -= 1
+    edges[left] = edges[left + 1]
+    for place in range(left + 1, column["bins"]):
+        bins[place], edges[place] = bins[place + 1], edges[place + 1]
 
 
 @called
-def split(bins: Array, used: int, place: int, entry: int) -> None:
+def split(column: np.void, bins: Array, place: int, entry: int) -> None:
     """Cut the bin at `place` in two; the upper half is counted under `entry`."""
-    for moved in range(used, place, -1):
-        bins[moved] = bins[moved - 1]
+    edges = column["edges"]
+    for moved in range(column["bins"], place, -1):
+        bins[moved], edges[moved] = bins[moved - 1], edges[moved - 1]
+    column["bins"] += 1
     lower, upper = bins[place], bins[place + 1]
     mean = lower["total"] / lower["count"]
-    lower["edge"] = mean if lower["low"] <= mean < lower["high"] else lower["low"]
+    edges[place] = mean if lower["low"] <= mean < lower["high"] else lower["low"]
     upper["entry"] = entry
     lower["mass"] = upper["mass"] = lower["mass"] / 2
-    restart(lower)
-    restart(upper)
+    _restart(lower)
+    _restart(upper)

@@ -1,6 +1,5 @@
-"""Cells to ids: what kind each column is, and which vocabulary entries a record holds."""
+"""All that is needed to turn cells into ids: the vocabulary, and what kind each column is."""
 
-import math
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -8,48 +7,19 @@ import numpy as np
 
 from nbstream.arrays import Array, record, resized, with_room
 from nbstream.encoding import bins as binning
-from nbstream.encoding.cells import Marks
-from nbstream.encoding.hashing import column_key, hash_bytes, mix
-from nbstream.encoding.tokens import TOKEN_BYTES, is_phrase, next_token, spell_shape
+from nbstream.encoding.cells import LISTED_TOKEN, SPARE_BYTES, Marks
+from nbstream.encoding.hashing import column_key, mix
+from nbstream.encoding.tokens import TOKEN_BYTES
 from nbstream.encoding.values import pack_name
-from nbstream.encoding.vocabulary import (
-    ABSENT,
-    BIN,
-    CATEGORY,
-    COLUMN,
-    DROPPED,
-    TEXT,
-    TOKEN,
-    Index,
-    Vocabulary,
-    add,
-    find,
-)
+from nbstream.encoding.vocabulary import ABSENT, BIN, COLUMN, TEXT, Index, Vocabulary, add, find
 from nbstream.jit import called, inlined, kernel, signed
 
-# Why a record could not be encoded yet. Encoding it again after growing is harmless.
-NO_ROOM, TOO_WIDE = -2, -3
-
-# An unmarked column turns into text once new phrases lead repeated values by this many.
-_PHRASES_FOR_TEXT = 24
-
 # A pair's `parts` are the keys of its two columns. `marked` ones were named by the user.
-_COLUMN = record(
-    mean="f8",
-    variance="f8",
-    numbers="i8",
-    parts=("u8", 2),
-    entry="u4",
-    bins="i4",
-    phrases="i4",
-    marked="?",
-)
+_COLUMN = record(entry="u4", phrases="i4", marked="?", **binning.OF_A_COLUMN, parts=("u8", 2))
 _PAIR = record(own="i8", first="i8", second="i8")
 # The items of one column in the current record, if `stamp` is the current pass.
 _SPAN = record(stamp="i8", start="i4", end="i4")
-# One entry that the current record holds. `source` is its cell, and `place` its bin.
-# A token's `number` is how often it came.
-ITEM = record(number="f8", entry="u4", column="u4", source="u4", place="i2", kind="u1", active="?")
+_QUEUE_LENGTH = 128
 
 
 class Columns(NamedTuple):
@@ -85,7 +55,8 @@ class Encoder(NamedTuple):
     columns: Columns
     index: Index  # type: ignore[assignment]
     token: Array
-    # A token is one item however often it comes: `visits[id] - passes[0]` is that item's place.
+    queue: Array
+    # A token is one item however often it comes: `visits[id] - passes[0]` is how often.
     visits: Array
     passes: Array
     # Of the last record: the same whatever its keys' order and wherever the bins have moved.
@@ -95,11 +66,11 @@ class Encoder(NamedTuple):
 
     @classmethod
     def of(cls, vocabulary: Vocabulary, columns: Columns) -> Self:
-        token = np.zeros(TOKEN_BYTES, np.uint8)
+        text = np.zeros(TOKEN_BYTES, np.uint8), np.zeros(_QUEUE_LENGTH, LISTED_TOKEN)
         visits = np.zeros(len(vocabulary.entries), np.int64)
         counters = np.zeros(1, np.int64), np.zeros(1, np.uint64)
         pairing = np.zeros(0, _PAIR), np.zeros(len(columns.table), _SPAN)
-        encoder = cls(vocabulary, columns, Index.of(vocabulary), token, visits, *counters, *pairing)
+        encoder = cls(vocabulary, columns, Index.of(vocabulary), *text, visits, *counters, *pairing)
         return encoder.with_pairs_listed()
 
     @classmethod
@@ -120,7 +91,8 @@ class Encoder(NamedTuple):
     def with_column(self, name: bytes, identity: bytes | None = None) -> tuple[Self, int]:
         """With this column, if it is new, and its row. Its key is from `identity` or its name."""
         encoder = self.with_room(binning.BINS)
-        arrays = (np.frombuffer(each, np.uint8) for each in (name, identity or name))
+        padded = (identity or name) + bytes(SPARE_BYTES)
+        arrays = (np.frombuffer(each, np.uint8) for each in (name, padded))
         return encoder, _ensure_column(encoder, *arrays)
 
     def with_fixed_bins(self, edges: Mapping[Hashable, Array]) -> Self:
@@ -128,11 +100,17 @@ class Encoder(NamedTuple):
         encoder = self
         for name, inner in edges.items():
             encoder, row = encoder.with_column(pack_name(name))
-            _fix_bins(encoder, row, np.append(inner, math.inf))
+            _fix_bins(encoder, row, np.array(inner, float))
         return encoder
 
     def column_keys(self) -> Array:
         return self.vocabulary.entries["key"][self.columns.live()["entry"]]
+
+    def text_keys(self) -> Array:
+        """Of the columns that the user marked as text, which no eviction removes."""
+        table = self.columns.live()
+        marked = self.vocabulary.entries[table["entry"][table["marked"]]]
+        return marked["key"][marked["standing"] == TEXT]
 
     def with_pairs_listed(self) -> Self:
         table, keys = self.columns.live(), self.column_keys()
@@ -165,7 +143,7 @@ class Encoder(NamedTuple):
 
 
 @called
-def _add_column(
+def add_column(
     vocabulary: Vocabulary, index: Index, columns: Columns, key: Any, name: Array
 ) -> int:
     row = columns.used[0]
@@ -178,18 +156,19 @@ def _add_column(
 
 @kernel
 def _ensure_column(encoder: Encoder, name: Array, identity: Array) -> int:
-    key = column_key(identity, 0, len(identity))
+    key = column_key(identity, 0, len(identity) - SPARE_BYTES)
     entry = find(encoder.vocabulary, encoder.index, key)
     if entry == ABSENT:
-        entry = _add_column(encoder.vocabulary, encoder.index, encoder.columns, key, name)
+        entry = add_column(encoder.vocabulary, encoder.index, encoder.columns, key, name)
     return encoder.vocabulary.entries[entry]["column"]
 
 
 @kernel
 def _fix_bins(encoder: Encoder, row: int, edges: Array) -> None:
     column, bins = encoder.columns.table[row], encoder.columns.bins[row]
+    binning.begin(column, bins, add_bin(encoder, column))
     for place in range(len(edges)):
-        bins[place]["entry"], bins[place]["edge"] = add_bin(encoder, column), edges[place]
+        column["edges"][place], bins[place + 1]["entry"] = edges[place], add_bin(encoder, column)
         column["bins"] += 1
 
 
@@ -204,137 +183,3 @@ def add_bin(encoder: Encoder, column: np.void) -> int:
     owner = signed(column["entry"])
     key = mix(encoder.vocabulary.entries[owner]["key"], column["bins"])
     return add(encoder.vocabulary, encoder.index, key, BIN, owner, encoder.token[:0])
-
-
-@called
-def _encode_text(
-    encoder: Encoder,
-    data: Array,
-    cell: np.void,
-    owner: int,
-    items: Array,
-    count: int,
-    learn: bool,
-    shapes: bool,
-) -> int:
-    vocabulary, token = encoder.vocabulary, encoder.token
-    seed = mix(cell["column"], binning.BINS)  # Apart from the column's categories and bins.
-    encoder.passes[0] += 1 << 26  # More than any record has items.
-    this_pass = encoder.passes[0]
-    at, end, digits = cell["start"], cell["start"] + cell["size"], 0
-    while True:
-        if digits and shapes:
-            size, digits = spell_shape(token, digits), 0
-        else:
-            at, size, digits = next_token(data, at, end, token)
-            if size == 0:
-                return count
-        key = hash_bytes(seed, token, 0, size)
-        found = find(vocabulary, encoder.index, key)
-        if found == ABSENT:
-            if not learn:
-                continue
-            found = add(vocabulary, encoder.index, key, TOKEN, owner, token[:size])
-            if found == ABSENT:
-                return NO_ROOM
-        entry = np.uint32(found)
-        if encoder.visits[entry] >= this_pass:
-            items[np.uint64(encoder.visits[entry] - this_pass)]["number"] += 1
-        else:
-            encoder.visits[entry] = this_pass + count
-            encoder.fingerprint[0] += key
-            if count == len(items):
-                return TOO_WIDE
-            item = items[np.uint64(count)]
-            item["entry"], item["kind"], item["number"] = entry, TOKEN, 1.0
-            item["column"] = vocabulary.entries[entry]["column"]
-            item["active"] = vocabulary.entries[entry]["standing"] != DROPPED
-            count += 1
-
-
-@inlined
-def _encode_number(encoder: Encoder, row: Any, number: float, item: np.void, learn: bool) -> int:
-    """The id of the number's bin, or ABSENT."""
-    column, bins = encoder.columns.table[row], encoder.columns.bins[row]
-    if column["bins"] == 0:
-        found = add_bin(encoder, column) if learn else ABSENT
-        if found == ABSENT:
-            return ABSENT
-        bins[0]["entry"], bins[0]["edge"], column["bins"] = found, math.inf, 1
-        binning.restart(bins[0])
-    item["number"] = min(binning.LARGEST, max(-binning.LARGEST, number))
-    item["place"] = place = binning.locate(bins, column["bins"], item["number"])
-    return signed(bins[np.uint64(place)]["entry"])
-
-
-@inlined
-def encode(
-    encoder: Encoder, data: Array, cells: Array, items: Array, learn: bool, shapes: bool
-) -> int:
-    """Fill `items` with a record's entries, column by column; returns how many, or why not.
-
-    Only `learn` adds entries. Otherwise a value never seen is left out. With `shapes`, a token
-    with digits is followed by one that stands for their number.
-    """
-    vocabulary, index, entries = encoder.vocabulary, encoder.index, encoder.vocabulary.entries
-    count, fingerprint = 0, np.uint64(0)
-    encoder.fingerprint[0] = 0
-    for source in range(len(cells)):
-        cell = cells[source]
-        is_number = not math.isnan(cell["number"])
-        if cell["size"] == 0 and not is_number:
-            continue
-        # A known category leads to its column, which saves looking that up too.
-        key = cell["key"]
-        found = ABSENT if is_number else find(vocabulary, index, key)
-        if found != ABSENT:
-            owner = signed(entries[np.uint64(found)]["feature"])
-        else:
-            owner = find(vocabulary, index, cell["column"])
-            if owner == ABSENT:
-                if not learn:
-                    continue
-                name = data[cell["name_start"] : cell["name_start"] + cell["name_size"]]
-                owner = _add_column(vocabulary, index, encoder.columns, cell["column"], name)
-                if owner == ABSENT:
-                    return NO_ROOM
-        row, standing = entries[np.uint64(owner)]["column"], entries[np.uint64(owner)]["standing"]
-        if standing == TEXT:
-            count = _encode_text(encoder, data, cell, owner, items, count, learn, shapes)
-            if count < 0:
-                return count
-            continue
-        if count == len(items):
-            return TOO_WIDE
-        item = items[np.uint64(count)]
-        if found == ABSENT:
-            if is_number:
-                found = _encode_number(encoder, row, cell["number"], item, learn)
-                key = mix(cell["column"], np.float64(cell["number"]).view(np.uint64))
-            elif learn:
-                name = data[cell["start"] : cell["start"] + min(cell["size"], TOKEN_BYTES)]
-                found = add(vocabulary, index, key, CATEGORY, owner, name)
-            if found == ABSENT:
-                if learn:
-                    return NO_ROOM
-                continue
-        item["entry"], item["kind"] = found, BIN if is_number else CATEGORY
-        item["column"], item["source"], item["active"] = row, source, standing != DROPPED
-        fingerprint += key
-        count += 1
-    encoder.fingerprint[0] += fingerprint
-    return count
-
-
-@inlined
-def watch_for_text(
-    encoder: Encoder, column: np.void, data: Array, cell: np.void, is_new: bool
-) -> None:
-    """Notice free text in an unmarked column, which would be one useless category a row."""
-    if not is_new:
-        if column["phrases"]:
-            column["phrases"] -= 1
-    elif not column["marked"] and is_phrase(data, cell["start"], cell["size"]):
-        column["phrases"] += 1
-        if column["phrases"] >= _PHRASES_FOR_TEXT:
-            encoder.vocabulary.entries[column["entry"]]["standing"] = TEXT

@@ -1,6 +1,5 @@
 """pandas, polars and Arrow frames to cells, by way of Arrow's buffers."""
 
-import itertools
 from collections import Counter
 from collections.abc import Container, Hashable, Iterator
 from typing import Any, NamedTuple
@@ -9,24 +8,52 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbstream.arrays import Array, record
-from nbstream.encoding.cells import CELL, CELLS_PER_CHUNK, LARGEST_VALUE, Chunk
-from nbstream.encoding.hashing import column_key, hash_bytes
+from nbstream.arrays import Array, pooled
+from nbstream.encoding.cells import (
+    BYTES_PER_CHUNK,
+    CELLS_PER_CHUNK,
+    CELLS_WORTH_A_THREAD,
+    LARGEST_VALUE,
+    Chunk,
+)
+from nbstream.encoding.filling import LAYOUT, bytes_needed, fill
 from nbstream.encoding.values import check_size, pack_name, plain, unpack_name
 from nbstream.errors import InputError
-from nbstream.jit import lean_kernel
 
 _BYTES = pa.large_binary()
-_STRING_OR_NUMBER = pa.sparse_union([pa.field("0", pa.large_string()), pa.field("1", pa.float64())])
-_CELLS_PER_BLOCK = 1 << 19
-_BYTES_PER_BLOCK = 1 << 25
-# Where a column's strings and numbers start within a block; -1 if it has none.
-_PLACE = record(strings="i8", numbers="i8")
+_STRING_OR_NUMBER = pa.sparse_union([pa.field("0", pa.string()), pa.field("1", pa.float64())])
 
 
 class _Column(NamedTuple):
+    """With `codes`, the others are levels, and row i holds level `codes[i]`."""
+
     strings: Any = None
     numbers: Any = None
+    codes: Any = None
+
+    def layout(self) -> tuple[int, ...]:
+        fields = list(np.zeros((), LAYOUT).item())
+        if self.strings is not None:
+            data, offsets = string_buffers(self.strings)
+            longest = np.diff(offsets).max(initial=0) if self.codes is not None else 0
+            fields[:5] = data.ctypes.data, len(data), offsets.ctypes.data, offsets.itemsize, longest
+        if self.numbers is not None:
+            fields[5] = _first(self.numbers)
+        if self.codes is not None:
+            fields[6:] = _first(self.codes), self.codes.type.byte_width
+        return tuple(fields)
+
+    def without_nulls(self) -> "_Column":
+        strings, numbers, codes = self
+        if strings is not None and strings.null_count:
+            strings = strings.fill_null("")
+        if numbers is not None and numbers.null_count:
+            numbers = numbers.fill_null(np.nan)
+        return _Column(strings, numbers, codes)
+
+
+def _first(array: Any) -> int:
+    return getattr(array.buffers()[1], "address", 0) + array.offset * array.type.byte_width
 
 
 def _is_pandas(frame: object) -> bool:
@@ -41,19 +68,30 @@ def _from_objects(name: Hashable, objects: list[Any], spelled: bool) -> _Column:
     )
 
 
+def _from_dictionary(name: Hashable, array: Any, spelled: bool) -> _Column:
+    levels, codes = array.dictionary, array.indices
+    if len(levels) > len(codes) or pa.types.is_nested(levels.type) or hasattr(levels, "indices"):
+        return _from_arrow(name, levels.take(codes), spelled)
+    if codes.null_count:
+        codes = codes.cast(pa.int64()).fill_null(len(levels))
+        levels = pa.concat_arrays([levels, pa.nulls(1, levels.type)])
+    low, high = (end.as_py() or 0 for end in pc.min_max(codes).values())
+    if len(codes) and not 0 <= low <= high < len(levels):
+        raise InputError(f"feature {name!r} has a code that is none of its categories")
+    return _from_arrow(name, levels, spelled)._replace(codes=codes)
+
+
 def _from_arrow(name: Hashable, array: Any, spelled: bool) -> _Column:
     kind, types = array.type, pa.types
     if types.is_dictionary(kind):
-        levels = _from_arrow(name, array.dictionary, spelled)
-        return _Column(*(part if part is None else part.take(array.indices) for part in levels))
+        return _from_dictionary(name, array, spelled)
     if kind == _STRING_OR_NUMBER and not spelled:
         is_number = np.frombuffer(array.buffers()[1], bool, len(array), array.offset)
-        strings = pc.if_else(is_number, None, array.field(0).cast(_BYTES))
-        return _Column(strings, pc.if_else(is_number, array.field(1), None))
-    if kind in (pa.string(), pa.large_string(), pa.string_view()):
-        return _Column(strings=array.cast(_BYTES))
-    if types.is_boolean(kind) or (spelled and types.is_integer(kind)):
-        return _Column(strings=array.cast(pa.large_string()).cast(_BYTES))
+        return _Column(array.field(0), pc.if_else(is_number, array.field(1), None))
+    if kind in (pa.string(), pa.large_string()):
+        return _Column(strings=array)
+    if kind in (pa.string_view(), pa.bool_()) or (spelled and types.is_integer(kind)):
+        return _Column(strings=array.cast(pa.large_string()))
     if not spelled and (types.is_integer(kind) or types.is_floating(kind)):
         return _Column(numbers=array.cast(pa.float64(), safe=False))
     return _from_objects(name, array.to_pylist(), spelled)
@@ -70,44 +108,22 @@ def _from_pandas(name: Hashable, series: Any, spelled: bool) -> _Column:
 def _contiguous(array: Any) -> Any:
     if not isinstance(array, pa.ChunkedArray):
         return array
-    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if array.num_chunks == 1:
+        return array.chunk(0)
+    # Together, short strings may be more than their offsets can reach.
+    return (array.cast(pa.large_string()) if array.type == pa.string() else array).combine_chunks()
 
 
 def string_buffers(strings: Any) -> tuple[Array, Array]:
-    """The bytes and offsets of a large-string array, read-only, with nulls as empty strings."""
+    """The bytes and offsets of a string array, read-only, with nulls as empty strings."""
     if strings.null_count:
         strings = strings.fill_null("")
     _, offset_buffer, data_buffer = strings.buffers()
     data = np.frombuffer(data_buffer or b"", np.uint8)
-    offsets = np.frombuffer(offset_buffer, np.int64, len(strings) + 1, 8 * strings.offset)
+    size = 4 if strings.type == pa.string() else 8
+    offsets = np.frombuffer(offset_buffer, f"i{size}", len(strings) + 1, size * strings.offset)
     data.flags.writeable = offsets.flags.writeable = False
     return data, offsets
-
-
-@lean_kernel
-def _fill(
-    cells: Array, data: Array, offsets: Array, numbers: Array, places: Array, first: int
-) -> None:
-    """Turn columns into rows of cells. The first strings of a block are the columns' names."""
-    for j in range(len(places)):
-        name_start, name_size = offsets[j], offsets[j + 1] - offsets[j]
-        key = column_key(data, name_start, name_size)
-        string_at, number_at = places[j]["strings"], places[j]["numbers"]
-        for i in range(len(cells)):
-            cell = cells[i, j]
-            cell["column"], cell["name_start"], cell["name_size"] = key, name_start, name_size
-            cell["number"] = numbers[np.uint64(number_at + first + i)] if number_at >= 0 else np.nan
-            if string_at >= 0:
-                start = offsets[np.uint64(string_at + first + i)]
-                size = offsets[np.uint64(string_at + first + i + 1)] - start
-                cell["start"], cell["size"] = start, size
-                cell["key"] = hash_bytes(key, data, start, size)
-            else:
-                cell["size"] = 0
-
-
-def _bytes_in(strings: Any) -> int:
-    return getattr(strings.buffers()[2], "size", 0)
 
 
 def column_names(frame: Any) -> list[Hashable]:
@@ -136,55 +152,44 @@ class FrameBatch:
                 column = _from_pandas(name, frame[name], name in spelled)
             else:
                 column = _from_arrow(name, _contiguous(frame.column(j)), name in spelled)
-            if column.strings is not None and _bytes_in(column.strings) > LARGEST_VALUE:
+            if (
+                column.strings is not None
+                and len(string_buffers(column.strings)[0]) > LARGEST_VALUE
+            ):
                 check_size(name, pc.max(pc.binary_length(column.strings)).as_py() or 0)
-            self._columns.append(column)
+            self._columns.append(column.without_nulls())
         self.width = len(self._columns)
-        self._names = pa.array(packed_names, _BYTES)
+        self._names = packed_names
+        # These are addresses, so `_columns` must outlive them.
+        self._layouts = np.array([column.layout() for column in self._columns], LAYOUT)
+        size = bytes_needed(self._layouts, 0, self._rows)
+        self._step = max(
+            1,
+            min(CELLS_PER_CHUNK // max(1, self.width), BYTES_PER_CHUNK * self._rows // (size + 1)),
+        )
+        self.is_large = self._rows * CELLS_PER_CHUNK > CELLS_WORTH_A_THREAD * self._step
 
     def __len__(self) -> int:
         return self._rows
 
     def numbers(self) -> Iterator[tuple[Hashable, Array]]:
         """Each column that holds a number, with NaN where it holds none."""
-        for name, column in zip(self._names.to_pylist(), self._columns, strict=True):
-            if column.numbers is not None and column.numbers.null_count < self._rows:
-                yield unpack_name(name), column.numbers.to_numpy(zero_copy_only=False)
+        for name, column in zip(self._names, self._columns, strict=True):
+            if column.numbers is not None:
+                numbers = column.numbers.to_numpy()
+                numbers = numbers if column.codes is None else numbers[column.codes.to_numpy()]
+                if not np.isnan(numbers).all():
+                    yield unpack_name(name), numbers
 
     def chunks(self) -> Iterator[Chunk]:
-        # Blocks bound the copy that joins the columns' buffers.
-        size = sum(c.strings.nbytes for c in self._columns if c.strings is not None)
-        blocks = 1 + max(
-            self._rows * len(self._columns) // _CELLS_PER_BLOCK, size // _BYTES_PER_BLOCK
-        )
-        step = max(self._rows // blocks + 1, min(1024, _BYTES_PER_BLOCK * self._rows // (size + 1)))
-        for start in range(0, self._rows, step):
-            yield from self._block(start, min(step, self._rows - start))
-
-    def _block(self, start: int, rows: int) -> Iterator[Chunk]:
-        width = len(self._columns)
-        strings, numbers = [self._names], [pa.array([], pa.float64())]
-        places = []
-        for column in self._columns:
-            string_at = number_at = -1
-            if column.strings is not None:
-                string_at = width + (len(strings) - 1) * rows
-                strings.append(column.strings.slice(start, rows))
-            if column.numbers is not None:
-                number_at = (len(numbers) - 1) * rows
-                numbers.append(column.numbers.slice(start, rows))
-            places.append((string_at, number_at))
-        data, offsets = string_buffers(pa.concat_arrays(strings))
-        floats = pa.concat_arrays(numbers).to_numpy(zero_copy_only=False)
-        floats.flags.writeable = False  # One type for the kernel, copied or not.
-        layout = np.array(places, _PLACE)
-        step = min(rows, max(8, CELLS_PER_CHUNK // max(1, width)))
-        # Three in turn: one being filled, one waiting and one being read.
-        buffers = itertools.cycle(
-            [np.empty((step, width), CELL) for _ in range(1 + 2 * (rows > step))]
-        )
-        bounds = np.arange(step + 1) * width
-        for first in range(0, rows, step):
-            count, cells = min(step, rows - first), next(buffers)
-            _fill(cells[:count], data, offsets, floats, layout, first)
-            yield Chunk(data, cells.reshape(-1), bounds[: count + 1])
+        names = np.frombuffer(b"".join(self._names), np.uint8)
+        ends = np.cumsum([0, *map(len, self._names)], dtype=np.int64)
+        first = 0
+        while first < self._rows:
+            rows = min(self._step, self._rows - first)
+            while (size := bytes_needed(self._layouts, first, rows)) > LARGEST_VALUE and rows > 1:
+                rows //= 2
+            chunk = Chunk.sized(size + len(names), self.width, rows * self.width, rows, pooled)
+            fill(chunk, names, ends, self._layouts, first)
+            yield chunk
+            first += rows

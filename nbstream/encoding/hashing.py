@@ -6,44 +6,42 @@ import numpy as np
 
 from nbstream.arrays import Array
 from nbstream.jit import inlined
-from nbstream.simd import load_word
+from nbstream.memory import load_word
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 @inlined
 def mix(key: Any, other: Any) -> Any:
     """Two 64-bit words stirred into one, with SplitMix64's finaliser."""
-    word = np.uint64(key) + (np.uint64(other) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    word = np.uint64(key) + (np.uint64(other) + np.uint64(1)) * _GOLDEN
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return word ^ (word >> np.uint64(31))
 
 
 @inlined
-def _stir(key: Any, word: Any) -> Any:
+def stir(key: Any, word: Any) -> Any:
     key = (key ^ word) * np.uint64(0x9FB21C651E98DF25)
     return key ^ (key >> np.uint64(29))
 
 
 @inlined
 def hash_bytes(seed: Any, data: Array, start: int, size: int) -> Any:
-    """Eight bytes at a time, so that a short string takes no branch that depends on its length."""
-    key, end = _stir(np.uint64(seed), np.uint64(size)), start + size
+    """Eight bytes at a time, so `data` must go on for that many after the string."""
+    key, end = np.uint64(seed) + np.uint64(size) * _GOLDEN, start + size
     while end - start > 8:
-        key = _stir(key, load_word(data, start))
+        key = stir(key, load_word(data, start))
         start += 8
-    if start + 8 <= len(data) and size:
-        spare = np.uint64(64 - 8 * (end - start))
-        return _stir(key, load_word(data, start) << spare >> spare)
-    word = np.uint64(0)
-    for at in range(start, end):
-        word |= np.uint64(data[at]) << np.uint64(8 * (at - start))
-    return _stir(key, word)
+    spare = np.uint64(8 * (start - end) & 63)
+    return stir(key, load_word(data, start) << spare >> spare) if size else key
 
 
 @inlined
 def column_key(data: Array, start: int, size: int) -> Any:
     """The key of a column, from its name in MessagePack. It seeds the keys of its values."""
-    return hash_bytes(np.uint64(0xCBF29CE484222325), data, start, size)
+    tag = np.uint64(data[np.uint64(start)]) << np.uint64(32)
+    return hash_bytes(np.uint64(0xCBF29CE484222325) ^ tag, data, start + 1, size - 1)
 
 
 @inlined

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbstream.encoding.cells import Chunk
+from nbstream.encoding.cells import CELLS_WORTH_A_THREAD, Chunk
 from nbstream.encoding.frames import FrameBatch
 
 _CELLS_AT_ONCE = 1 << 24
@@ -27,6 +27,7 @@ class MatrixBatch:
     def __init__(self, X: Any, spelled: frozenset[Hashable], wanted: Set[Hashable] | None) -> None:
         self._names = [j for j in range(X.shape[1]) if wanted is None or j in wanted]
         self.width = len(self._names)
+        self.is_large = X.shape[0] * self.width > CELLS_WORTH_A_THREAD
         self._X, self._spelled = X.tocsr() if is_sparse(X) else np.asarray(X), spelled
         # Any value of an array of objects may be refused, and that must be before any is learnt.
         self._whole = self._rows(0, len(self)) if X.dtype == object else None

@@ -5,8 +5,9 @@ from collections.abc import Hashable
 import numpy as np
 
 from nbstream.arrays import Array
-from nbstream.encoding.encoder import NO_ROOM, TOO_WIDE, Encoder
+from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.hashing import mix
+from nbstream.encoding.items import NO_ROOM, TOO_WIDE
 from nbstream.encoding.values import MAX_NAME_BYTES, pack_name
 from nbstream.encoding.vocabulary import ABSENT, DROPPED, PAIRED, add, find
 from nbstream.jit import called, inlined, signed

@@ -1,160 +1,228 @@
-"""Dicts to cells. msgspec packs a dict faster than Python can walk it, and a kernel reads that."""
+"""Dicts to cells. A kernel walks the usual ones, and Python first makes the others plain."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
-import msgspec
+import numba
 import numpy as np
 
+from nbstream import cpython
 from nbstream.arrays import Array
-from nbstream.encoding.cells import CELL, CELLS_PER_CHUNK, LARGEST_VALUE, Chunk
-from nbstream.encoding.hashing import column_key, hash_bytes
-from nbstream.encoding.values import MAX_NAME_BYTES, pack_name, plain
+from nbstream.encoding.cells import (
+    CELLS_PER_CHUNK,
+    LARGEST_VALUE,
+    MISSING,
+    SPARE_BYTES,
+    Chunk,
+    put_number,
+    put_string,
+)
+from nbstream.encoding.hashing import column_key
+from nbstream.encoding.values import INT_TAG, pack_name, plain
 from nbstream.errors import InputError, RecordError
-from nbstream.jit import called, inlined, lean_kernel, signed
+from nbstream.jit import brief_kernel, called, inlined, signed, undispatched
+from nbstream.memory import array_at, prefetch
 
 Record = Mapping[Any, Any]
 
-# A bool is the category "true" or "false", and its cell needs those bytes to point at.
-_PREFIX = b"truefalse"
-FIRST_RECORD = len(_PREFIX)
-UNUSUAL, TOO_WIDE = -1, -2
-
-_encode = msgspec.msgpack.Encoder(decimal_format="number").encode
+# Why a record was not read: it must be made plain, or it needs a larger chunk.
+UNUSUAL, TOO_LARGE = -4, -5
+_BYTES_PER_CELL = 32
+_BOOLS = np.frombuffer(b"true    false   ", np.uint8)
 
 
-def pack_unusual(x: Record, spelled: frozenset[Hashable]) -> bytes:
-    """One record that `read_record` will take, or an error that names the feature at fault."""
+def made_plain(x: Record, spelled: frozenset[Hashable]) -> dict[Any, Any]:
+    """With packed names and plain values, or an error that names the feature at fault."""
     if not isinstance(x, Mapping):
         raise InputError(f"a record must be a dict of features, not a {type(x).__name__}")
-    parts = [_PREFIX, b"\xdf", len(x).to_bytes(4)]
-    for name, value in x.items():
-        parts += pack_name(name), _encode(plain(name, value, name in spelled))
-    return b"".join(parts)
+    return {pack_name(name): plain(name, value, name in spelled) for name, value in x.items()}
 
 
-def pack(x: Record, spelled: frozenset[Hashable]) -> bytes:
-    """One record for `read_record`, which may still find it UNUSUAL."""
-    try:
-        for name in spelled:
-            value = x.get(name)
-            if value is not None and type(value) is not str:
-                x = {**x, name: str(value) if type(value) is int else plain(name, value, True)}
-        return _PREFIX + _encode(x)
-    except (AttributeError, TypeError, OverflowError, UnicodeError, RecursionError):
-        return pack_unusual(x, spelled)
+def chunk_for(cells: int, rows: int) -> Chunk:
+    return Chunk.sized(cells * _BYTES_PER_CELL, cells, cells, rows)
 
 
 @inlined
-def _big_endian(data: Array, at: int, size: int) -> Any:
-    word = np.uint64(0)
-    for byte in range(at, at + size):
-        word = (word << np.uint64(8)) | np.uint64(data[np.uint64(byte)])
-    return word
+def _put_content(cell: np.void, seed: Any, string: int, data: Array, filled: int) -> int:
+    """Copy a str or bytes. Returns the new end of `data`, or why not."""
+    if cpython.type_of(string) == cpython.bytes_type():
+        _, address, size = cpython.bytes_of(string, 0, 0)
+    else:
+        address, size = cpython.utf8_of(string, 0)
+    if not address or size > LARGEST_VALUE:
+        cpython.clear_error()
+        return UNUSUAL
+    if filled + size + SPARE_BYTES > len(data):
+        return TOO_LARGE
+    # Python allocates whole words, so a string that starts on one may be read to its last.
+    source = array_at(address, size if address & 7 else size + 7 & -8, np.uint8)
+    return put_string(cell, seed, source, 0, size, data, filled)
 
 
 @inlined
-def _read_scalar(data: Array, at: int) -> tuple[int, int, int, float]:
-    """(where the next item starts or UNUSUAL, the string's start, its size, the number)."""
-    tag = signed(data[np.uint64(at)])
-    at += 1
-    if 0xA0 <= tag < 0xC0:
-        return at + tag - 0xA0, at, tag - 0xA0, np.nan
-    if tag == 0xCB:
-        return at + 8, 0, 0, np.uint64(_big_endian(data, at, 8)).view(np.float64)
-    if tag < 0x80 or tag >= 0xE0:
-        return at, 0, 0, float(np.int8(tag))
-    if tag == 0xC0:
-        return at, 0, 0, np.nan
-    if tag == 0xC2 or tag == 0xC3:
-        return (at, 0, 4, np.nan) if tag == 0xC3 else (at, 4, 5, np.nan)
-    if 0xCC <= tag <= 0xD3:
-        width = 1 << (tag & 3)
-        word = _big_endian(data, at, width)
-        spare = 64 - 8 * width
-        negative_too = (signed(word) << spare) >> spare
-        return at + width, 0, 0, float(word) if tag < 0xD0 else float(negative_too)
-    if 0xD9 <= tag <= 0xDB or 0xC4 <= tag <= 0xC6:
-        width = 1 << (tag - (0xD9 if tag >= 0xD9 else 0xC4))
-        size = signed(_big_endian(data, at, width))
-        return at + width + size, at + width, size, np.nan
-    return UNUSUAL, 0, 0, np.nan
-
-
-@inlined
-def _skip_name(data: Array, at: int) -> int:
-    """Where a key ends. Keys may be tuples, as the columns of a pandas MultiIndex are."""
-    pending = 1
-    while pending and at >= 0:
-        if 0x90 <= data[at] < 0xA0:
-            pending += signed(data[at]) - 0x90
-            at += 1
+def _put_name(cell: np.void, name: int, is_packed: bool, data: Array, start: int) -> int:
+    """As `pack_name` would pack it."""
+    if is_packed:
+        end = _put_content(cell, 0, name, data, start)
+    elif cpython.type_of(name) == cpython.str_type():
+        end = _put_content(cell, 0, name, data, start + 1)
+        if end < 0 or cell["size"] < 32:
+            data[start] = 0xA0 + cell["size"]
+        elif cell["size"] < 256:
+            end = _put_content(cell, 0, name, data, start + 2)
+            data[start], data[start + 1] = 0xD9, cell["size"]
         else:
-            at = _read_scalar(data, at)[0]
-        pending -= 1
-    return at
+            return UNUSUAL
+    elif cpython.type_of(name) == cpython.int_type():
+        number, overflowed = cpython.int_of(name, 0)
+        data[start], end = INT_TAG, UNUSUAL if overflowed else start + 9
+        for byte in range(8):
+            data[start + 8 - byte] = number >> 8 * byte & 255
+    else:
+        return UNUSUAL
+    if end >= 0:
+        cell["start"], cell["size"] = start, end - start
+        cell["key"] = column_key(data, start, end - start)
+    return end
+
+
+@inlined
+def _put_value(
+    cell: np.void, seed: Any, name: int, value: int, spelled: int, data: Array, filled: int
+) -> int:
+    """As `plain` would have it."""
+    kind = cpython.type_of(value)
+    if kind == cpython.str_type() or kind == cpython.bytes_type():
+        return _put_content(cell, seed, value, data, filled)
+    if kind == cpython.bool_type():
+        start, size = (0, 4) if value == cpython.true() else (8, 5)
+        return put_string(cell, seed, _BOOLS, start, size, data, filled)
+    if value == cpython.none():
+        cell["size"] = MISSING
+        return filled
+    is_spelled = spelled and cpython.set_contains(spelled, name)
+    if kind == cpython.int_type():
+        whole, overflowed = cpython.int_of(value, 0)
+        if overflowed:
+            return UNUSUAL
+        if is_spelled:
+            digits = cpython.new_str(value)
+            filled = _put_content(cell, seed, digits, data, filled) if digits else UNUSUAL
+            cpython.release(digits)
+            return filled
+        put_number(cell, whole)
+    elif kind == cpython.float_type() or cpython.is_subtype(kind, cpython.float_type()):
+        put_number(cell, cpython.float_of(value))
+    else:
+        return UNUSUAL
+    return UNUSUAL if is_spelled and cell["size"] != MISSING else filled
+
+
+@inlined
+def _list_items(x: int, wanted: int, chunk: Chunk, first: int) -> int:
+    """Put the addresses of names and values in their cells. Returns the next cell, or why not.
+
+    Listed first, the values come from memory together and not in turn.
+    """
+    end = first
+    place, places = 0, cpython.list_size(wanted) if wanted else 0
+    while True:
+        if not wanted:
+            found, place, name, value = cpython.next_item(x, place, 0, 0)
+        else:
+            found = place < places
+            name = cpython.list_item(wanted, place) if found else 0
+            place, value = place + 1, cpython.get_item(x, name) if found else 0
+        if not found:
+            return end
+        if end == len(chunk.cells):
+            return TOO_LARGE
+        chunk.names[np.uint64(end)]["key"], chunk.cells[np.uint64(end)]["key"] = name, value
+        for offset in 0, 48:  # An object's header, and a short string's bytes.
+            prefetch(array_at(value, 0, np.uint8), offset)
+        end += value != 0
 
 
 @called
-def read_record(data: Array, at: int, cells: Array) -> int:
-    """Read a MessagePack map into `cells`. Returns how many, or UNUSUAL or TOO_WIDE."""
-    tag = signed(data[at])
-    if 0x80 <= tag < 0x90:
-        count, at = tag - 0x80, at + 1
-    elif tag == 0xDE or tag == 0xDF:
-        width = 2 if tag == 0xDE else 4
-        count, at = signed(_big_endian(data, at + 1, width)), at + 1 + width
-    else:
+def read_record(
+    x: int, spelled: int, wanted: int, is_plain: bool, chunk: Chunk, row: int, filled: int
+) -> int:
+    """Make the dict at `x` a row of the chunk. Returns the new end of its data, or why not.
+
+    `spelled` is a frozenset of names, and `wanted` a list of the only ones to read, or 0.
+    """
+    if cpython.type_of(x) != cpython.dict_type():
         return UNUSUAL
-    if count > len(cells):
-        return TOO_WIDE
-    for cell in cells[:count]:
-        name_end = _skip_name(data, at)
-        if name_end < 0 or name_end - at > MAX_NAME_BYTES:
-            return UNUSUAL
-        cell["column"] = column_key(data, at, name_end - at)
-        cell["name_start"], cell["name_size"] = at, name_end - at
-        at, cell["start"], cell["size"], cell["number"] = _read_scalar(data, name_end)
-        if at < 0 or cell["size"] > LARGEST_VALUE:
-            return UNUSUAL
-        cell["key"] = hash_bytes(cell["column"], data, cell["start"], cell["size"])
-    return count
+    data, first = chunk.data, chunk.bounds[row]
+    end = _list_items(x, wanted, chunk, first)
+    if end < 0:
+        return end
+    for at in range(np.uint64(first), np.uint64(end)):
+        name, value = signed(chunk.names[at]["key"]), signed(chunk.cells[at]["key"])
+        if filled + SPARE_BYTES > len(data):
+            return TOO_LARGE
+        filled = _put_name(chunk.names[at], name, is_plain, data, filled)
+        if filled >= 0:
+            seed, marked = chunk.names[at]["key"], 0 if is_plain else spelled
+            filled = _put_value(chunk.cells[at], seed, name, value, marked, data, filled)
+        if filled < 0:
+            return filled
+    chunk.bounds[row + 1] = end
+    return filled
 
 
-@lean_kernel
-def _read_records(data: Array, starts: Array, cells: Array, bounds: Array, unusual: Array) -> None:
-    """Fill in the cells of each row, and mark the rows that could not be read."""
-    for row in range(len(starts)):
-        own = cells[bounds[row] : bounds[row + 1]]
-        unusual[row] = read_record(data, starts[row], own) != len(own)
+@brief_kernel
+def _read_records(
+    records: Any, spelled: Any, plain_row: int, first: int, chunk: Chunk, row: int, filled: int
+) -> tuple[int, int, int]:
+    """Go on until the chunk has all its rows: (next row, end of data, why not or 0)."""
+    while row + 1 < len(chunk.bounds):
+        x = cpython.list_item(cpython.address_of(records), first + row)
+        is_plain = first + row == plain_row
+        end = read_record(x, cpython.address_of(spelled), signed(0), is_plain, chunk, row, filled)
+        if end < 0:
+            return row, filled, end
+        row, filled = row + 1, end
+    return row, filled, 0
+
+
+@functools.cache
+def _reader() -> Callable[..., tuple[int, int, int]]:
+    types = map(numba.typeof, [0, 0, chunk_for(0, 0), 0, 0])
+    return undispatched(_read_records, cpython.OBJECT, cpython.OBJECT, *types)
 
 
 class RecordBatch:
     """A list of dicts as a `Batch`."""
 
+    is_large = False
+
     def __init__(self, records: Sequence[Record], spelled: frozenset[Hashable]) -> None:
-        packed = []
-        try:
-            for row, x in enumerate(records):  # noqa: B007 (the error names the row)
-                packed.append(pack(x, spelled) if type(x) is dict else pack_unusual(x, spelled))
-            bounds = np.cumsum([0, *map(len, records)], dtype=np.int64)
-            cells, unusual = np.empty(bounds[-1], CELL), np.empty(len(records), bool)
-            while True:
-                data = np.frombuffer(b"".join(packed), np.uint8)
-                starts = np.cumsum([FIRST_RECORD, *map(len, packed)], dtype=np.int64)[:-1]
-                _read_records(data, starts, cells, bounds, unusual)
-                if not unusual.any():
-                    break
-                for row in np.flatnonzero(unusual).tolist():
-                    packed[row] = pack_unusual(records[row], spelled)
-        except InputError as error:
-            raise RecordError(row, str(error)) from None
-        self.whole, self.width = Chunk(data, cells, bounds), int(np.diff(bounds).max(initial=0))
+        records, self._chunks, self._rows = list(records), [], 0
+        room, plain_row = min(CELLS_PER_CHUNK, 32 * len(records)), -1
+        while self._rows < len(records):
+            row = filled = 0
+            try:
+                chunk = chunk_for(room, min(room, len(records) - self._rows))
+                while True:
+                    row, filled, status = _reader()(
+                        records, spelled, plain_row, self._rows, chunk, row, filled
+                    )
+                    if status != UNUSUAL:
+                        break
+                    plain_row = self._rows + row
+                    records[plain_row] = made_plain(records[plain_row], spelled)
+            except InputError as error:
+                raise RecordError(self._rows + row, str(error)) from None
+            if row:
+                self._chunks.append(chunk._replace(bounds=chunk.bounds[: row + 1]))
+            self._rows += row
+            room *= 2 if not row or room < CELLS_PER_CHUNK else 1
+        self.width = max((int(np.diff(chunk.bounds).max()) for chunk in self._chunks), default=0)
 
     def __len__(self) -> int:
-        return len(self.whole.bounds) - 1
+        return self._rows
 
     def chunks(self) -> Iterator[Chunk]:
-        step = max(1, CELLS_PER_CHUNK * len(self) // max(1, len(self.whole.cells)))
-        for start in range(0, len(self), step):
-            yield self.whole._replace(bounds=self.whole.bounds[start : start + step + 1])
+        return iter(self._chunks)

@@ -10,9 +10,10 @@ import pandas as pd
 import pyarrow as pa
 
 from nbstream.arrays import Array, with_room
-from nbstream.encoding.cells import Chunk, Marks
-from nbstream.encoding.encoder import ITEM, NO_ROOM, TOO_WIDE, Encoder, encode
+from nbstream.encoding.cells import Chunk, Marks, row_of
+from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.frames import FrameBatch, column_names
+from nbstream.encoding.items import ITEM, NO_ROOM, TOO_WIDE, encode
 from nbstream.encoding.matrices import is_matrix, is_sparse
 from nbstream.encoding.quartiles import edges_of
 from nbstream.encoding.vocabulary import TOKEN
@@ -76,8 +77,7 @@ def _list_entries(
 ) -> tuple[int, int]:
     """Go on until the chunk ends or an array is full: (next row, why it stopped)."""
     for row in range(first, len(chunk.bounds) - 1):
-        cells = chunk.cells[chunk.bounds[row] : chunk.bounds[row + 1]]
-        width = encode(encoder, chunk.data, cells, items, True, False)
+        width = encode(encoder, row_of(chunk, row), items, True, False)
         if width < 0 or ends[row] + width > len(entries):
             return row, width
         for at in range(width):

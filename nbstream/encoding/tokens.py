@@ -15,9 +15,10 @@ from nbstream.encoding.characters import (
     spelling_byte,
 )
 from nbstream.jit import called, inlined, signed
+from nbstream.memory import STRIP, bit_count, bytes_between, copy_lowered, lowest_bit
 
 TOKEN_BYTES = 64  # Longer words are cut here.
-_LONGEST_SHAPE = 12
+LONGEST_SHAPE = 12
 
 
 @inlined
@@ -82,30 +83,17 @@ def _append_neighbour(token: Array, size: int, data: Array, at: int, end: int) -
     return size
 
 
-@inlined
-def next_token(data: Array, at: int, end: int, token: Array) -> tuple[int, int, int]:
-    """Spell the next token into `token`.
-
-    Returns where to go on from, the token's size (0 at the end) and how many digits it has.
-    """
+@called
+def _next_in_any_script(data: Array, at: int, end: int, token: Array) -> tuple[int, int, int]:
     size = digits = 0
     foreign = False
     while at < end:
-        byte = data[np.uint64(at)]
-        is_digit = 48 <= byte <= 57
-        if is_digit or 97 <= byte | 32 <= 122:
-            if size < TOKEN_BYTES:
-                token[np.uint64(size)] = byte | 32
-                size += 1
-            digits += is_digit
-            at += 1
-            continue
         point, width = _decode(data, at, end)
         kind = describe(point)[0]
         if kind == LETTER or kind == DIGIT:  # noqa: SIM109 (a tuple would be built each time)
             size = _append(token, size, data, at, width, point)
             digits += kind == DIGIT
-            foreign = True
+            foreign |= width > 1
         elif kind != INVISIBLE and size:
             at += width if kind == GAP else 0
             break
@@ -119,12 +107,37 @@ def next_token(data: Array, at: int, end: int, token: Array) -> tuple[int, int, 
 
 
 @inlined
-def spell_shape(token: Array, digits: int) -> int:
-    """Spell the token that all numbers of this length share: a phone number is rarely repeated."""
-    size = min(digits, _LONGEST_SHAPE)
-    for at in range(size):
+def next_token(data: Array, at: int, end: int, token: Array) -> tuple[int, int, int]:
+    """Spell the next token into `token`. `data` must go on for two strips after `end`.
+
+    Returns where to go on from, the token's size (0 at the end) and how many digits it has.
+    """
+    while at < end:
+        # A plain ASCII word is found with no branch that depends on its length.
+        inside = (1 << min(end - at, STRIP)) - 1
+        digits = bytes_between(data, at, 48, 57)
+        plain = (
+            digits | bytes_between(data, at, 65, 90) | bytes_between(data, at, 97, 122)
+        ) & inside
+        wide = bytes_between(data, at, 128, 255) & inside
+        signs = (bytes_between(data, at, 33, 33) | bytes_between(data, at, 36, 36)) & inside
+        start = lowest_bit(plain | wide | signs | inside + 1)
+        stop = lowest_bit(plain + (1 << start) & ~plain)
+        if start < stop < STRIP and not wide >> stop & 1:
+            copy_lowered(token, 0, data, at + start)
+            return at + stop, stop - start, bit_count(digits & (1 << stop) - 1)
+        if not start:
+            return _next_in_any_script(data, at, end, token)
+        at += start
+    return at, 0, 0
+
+
+@inlined
+def spell_shape(token: Array, shape: int) -> int:
+    """Spell the token that all numbers of one length share: a phone number is rarely repeated."""
+    for at in range(shape):
         token[at] = 35  # '#'
-    return size
+    return shape
 
 
 @called

@@ -17,6 +17,7 @@ from nbstream.encoding.cells import LARGEST_VALUE
 from nbstream.errors import InputError
 
 MAX_NAME_BYTES = 1024
+INT_TAG = 0xD3  # Of all the ways that MessagePack can write an int, the one that fits most.
 
 
 def is_missing(value: object) -> bool:
@@ -94,7 +95,10 @@ def storable(value: object, role: str) -> Any:
 
 def pack_name(column: object) -> bytes:
     """A column's name in MessagePack, which keeps 1 and "1" apart."""
-    packed = msgspec.msgpack.encode(storable(column, "a feature's name"))
+    column = storable(column, "a feature's name")
+    if type(column) is int and -(2**63) <= column < 2**63:
+        return bytes([INT_TAG]) + column.to_bytes(8, signed=True)
+    packed = msgspec.msgpack.encode(column)
     if len(packed) > MAX_NAME_BYTES:
         raise InputError(f"a feature's name is over {MAX_NAME_BYTES} bytes long: {column!r:.60}…")
     return packed

@@ -9,7 +9,8 @@ import numpy as np
 
 from nbstream.arrays import Array, record, spans, with_room
 from nbstream.encoding.values import MAX_NAME_BYTES, unpack_name
-from nbstream.jit import called, inlined, kernel, lean_kernel, signed
+from nbstream.jit import inlined, kernel, lean_kernel, signed
+from nbstream.memory import move
 
 # A column may give a record many entries of the last two kinds.
 COLUMN, CATEGORY, BIN, TOKEN, PAIRED = range(5)
@@ -73,21 +74,29 @@ class Vocabulary(NamedTuple):
 
     def feature_names(self, features: Array, column_entries: Array) -> list[Hashable]:
         """A column goes by its own name, and a token by `column:token`."""
+        if not len(features):
+            return []
         names = memoryview(self.names)  # type: ignore[arg-type]
 
-        def spelled(ids: Array) -> list[bytes]:
-            found = self.entries[ids][["name_start", "name_size"]].tolist()
-            return [bytes(names[start : start + size]) for start, size in found]
+        def spelled(ids: Any) -> list[bytes]:
+            starts, sizes = self.entries["name_start"][ids], self.entries["name_size"][ids]
+            return [
+                bytes(names[a:b])
+                for a, b in zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
+            ]
 
         entries = self.entries[features]
-        columns, places = np.unique(entries["column"], return_inverse=True)
-        column_names = [unpack_name(name) for name in spelled(column_entries[columns])]
+        places = entries["column"].tolist()
+        columns = list(set(places))
+        column_names = dict(
+            zip(columns, map(unpack_name, spelled(column_entries[columns])), strict=True)
+        )
         return [
             f"{column_names[place]}:{unicodedata.normalize('NFC', name.decode(errors='replace'))}"
             if kind == TOKEN
             else column_names[place]
             for name, kind, place in zip(
-                spelled(features), entries["kind"].tolist(), places.tolist(), strict=True
+                spelled(features), entries["kind"].tolist(), places, strict=True
             )
         ]
 
@@ -100,7 +109,9 @@ class Index(NamedTuple):
 
     @classmethod
     def of(cls, vocabulary: Vocabulary) -> Self:
-        places = np.zeros(1 << (3 * len(vocabulary.entries) + 1024).bit_length(), np.uint32)
+        # A small one is kept emptier: a collision costs it more than the cache does.
+        size = 2 * len(vocabulary.entries) + min(8 * len(vocabulary.entries) + 1024, 1 << 16)
+        places = np.zeros(1 << size.bit_length(), np.uint32)
         # Secret, so that nobody can write mail whose tokens all collide. It affects no result.
         index = cls(places, np.uint64(secrets.randbits(64) | 1))
         _fill_index(index, vocabulary.live())
@@ -108,10 +119,15 @@ class Index(NamedTuple):
 
 
 @inlined
+def home_of(index: Index, key: Any) -> Any:
+    """The first place to look."""
+    return (key * index.salt >> np.uint64(32)) & np.uint64(len(index.places) - 1)
+
+
+@inlined
 def _probe(index: Index, entries: Array, key: Any) -> tuple[Any, Any]:
     """The place that holds `key` and what it holds, or the free place where it belongs and 0."""
-    mask = np.uint64(len(index.places) - 1)
-    place = (key * index.salt >> np.uint64(32)) & mask
+    place, mask = home_of(index, key), np.uint64(len(index.places) - 1)
     while True:
         held = index.places[place]
         if held == 0 or entries[np.uint32(held - 1)]["key"] == key:
@@ -137,7 +153,7 @@ def id_of(vocabulary: Vocabulary, index: Index, key: Any) -> int:
     return find(vocabulary, index, key)
 
 
-@called
+@inlined
 def add(vocabulary: Vocabulary, index: Index, key: Any, kind: int, owner: int, name: Array) -> int:
     """Give an id to a new key, or return ABSENT if the arrays must grow first.
 
@@ -152,8 +168,7 @@ def add(vocabulary: Vocabulary, index: Index, key: Any, kind: int, owner: int, n
     entry["column"] = owner if kind == COLUMN else vocabulary.entries[owner]["column"]
     entry["feature"] = new if kind == COLUMN or kind == TOKEN else owner  # noqa: SIM109
     entry["name_start"], entry["name_size"] = start, len(name)
-    for at in range(len(name)):
-        vocabulary.names[start + at] = name[at]
+    move(vocabulary.names, start, name, 0, len(name))
     index.places[_probe(index, vocabulary.entries, key)[0]] = new + 1
     used["entries"] += 1
     used["name_bytes"] += len(name)

@@ -48,4 +48,4 @@ def describe(encoder: Encoder, entry: int, record: Mapping[Any, Any]) -> str:
     if len(bins) < 2 or entry not in bins["entry"]:
         return f"{title} = {record[title]}" if title in record else str(title)
     place = int((bins["entry"] == entry).argmax())
-    return f"{title} {_range(bins['edge'][:-1].tolist(), place)}"
+    return f"{title} {_range(column['edges'][: len(bins) - 1].tolist(), place)}"

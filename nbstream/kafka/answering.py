@@ -60,7 +60,7 @@ def answered(
     except InputError:
 
         def accepted(event: Event) -> Event:
-            model.check_many([event.features])
+            model.prepare_many([event.features])
             return event
 
         arrivals = Arrivals(*sifted(*arrivals, accepted, outbox))

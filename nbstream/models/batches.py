@@ -1,20 +1,37 @@
 """Batches in, and answers out in the caller's own kind of frame."""
 
-from collections.abc import Callable, Hashable, Sequence, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
 from typing import Any
 
 import numpy as np
 
-from nbstream.encoding.cells import Batch
+from nbstream.encoding.cells import Batch, Chunk
 from nbstream.encoding.records import RecordBatch
 from nbstream.errors import InputError
 from nbstream.models.engine import Answers
+
+
+class Prepared:
+    """A batch whose chunks have all been made."""
+
+    is_large = False
+
+    def __init__(self, rows: int, width: int, chunks: Iterable[Chunk]) -> None:
+        self._rows, self.width, self._chunks = rows, width, list(chunks)
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def chunks(self) -> Iterator[Chunk]:
+        return iter(self._chunks)
 
 
 def read_batch(
     X: Any, spelled: frozenset[Hashable], wanted: Callable[[], Set[Hashable]] | None = None
 ) -> Batch:
     """A frame's columns are read only if they are among those that `wanted` gives."""
+    if isinstance(X, Prepared):
+        return X
     if isinstance(X, list | tuple):
         return RecordBatch(X, spelled)
     from nbstream.encoding.frames import FrameBatch

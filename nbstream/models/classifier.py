@@ -16,7 +16,7 @@ from nbstream.encoding.values import tupled
 from nbstream.encoding.vocabulary import DROPPED
 from nbstream.errors import InputError
 from nbstream.models import file_format, options
-from nbstream.models.batches import as_frame, as_labels, read_batch
+from nbstream.models.batches import Prepared, as_frame, as_labels, read_batch
 from nbstream.models.engine import Answers, Engine
 from nbstream.models.inspection import Explanation, Ranking
 from nbstream.models.labels import (
@@ -79,8 +79,18 @@ class Classifier(base.Classifier):
         """Learn one record. With `w=2` it counts twice, and with `w=0` not at all."""
         if type(w) is not float or w != 1:
             w = check_weight(w)
-        if w:
-            self._engine.learn(x, y, w)
+        if not w:
+            return
+        engine = self._engine
+        if type(x) is dict and len(x) > engine.most_keys:
+            engine.check_width(len(x))
+        with engine.lock:
+            try:
+                place = engine.classes[y]
+            except (KeyError, TypeError):
+                place = engine.class_for(x, y)
+            if status := engine.attempt(x, None, place, w, None):
+                engine.persist(status, x, None, place, w, None)
 
     def unlearn_one(self, x: Record, y: Any, w: float = 1.0) -> None:
         """Take back `learn_one(x, y, w)`. No count goes below zero."""
@@ -93,11 +103,12 @@ class Classifier(base.Classifier):
     def predict_proba_one(self, x: Record, **kwargs: Any) -> dict[Any, float]:
         """The probability of each class taught so far, in the order in which they were taught."""
         engine = self._engine
+        answer: dict[Any, float] = {}
         with engine.lock:
-            if type(x) is dict and len(x) > _WIDE:
-                x = engine.narrowed(x)
-            engine.run_record(x, 0, 0.0)
-            return dict(zip(engine.classes, engine.proba.tolist()))  # noqa: B905 (it is slower)
+            keys = engine.keys_to_read(x) if type(x) is dict and len(x) > _WIDE else None
+            if status := engine.attempt(x, keys, 0, 0.0, answer):
+                engine.persist(status, x, keys, 0, 0.0, answer)
+        return answer
 
     def predict_one(self, x: Record, **kwargs: Any) -> Any:
         """The likeliest class, allowing for `costs`. A tie goes to the one taught first."""
@@ -111,9 +122,11 @@ class Classifier(base.Classifier):
             self.predict_proba_one(x)
             return self._explain(x)
 
-    def check_many(self, X: Any) -> None:
-        """Raise whatever `learn_many` would for these features, but learn nothing."""
-        self._engine.check_width(read_batch(X, self._engine.spelled).width)
+    def prepare_many(self, X: Any) -> Prepared:
+        """Read X, raising what `learn_many` would. This model's batch methods take the result."""
+        batch = read_batch(X, self._engine.spelled)
+        self._engine.check_width(batch.width)
+        return Prepared(len(batch), batch.width, self._engine.chunks_of(batch))
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """`learn_one` for each row of a frame, an array or a list of dicts."""

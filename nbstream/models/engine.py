@@ -1,26 +1,36 @@
 """Drives the kernel: grows its arrays, adds classes, and does the chores that it asks for."""
 
+import functools
 import threading
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from nbstream.ahead import ahead
-from nbstream.arrays import Array, flatten, unflatten
+from nbstream.arrays import Array, flatten, resized, unflatten
 from nbstream.counting import kernel
-from nbstream.counting.desk import CHORES, NO_ROOM, TOO_WIDE, UNUSUAL, Rows
+from nbstream.counting.desk import (
+    CHORES,
+    FIRST_WIDTH,
+    NEW_CLASS,
+    NO_ROOM,
+    TOO_LARGE,
+    TOO_WIDE,
+    UNUSUAL,
+    Rows,
+)
 from nbstream.encoding import records
 from nbstream.encoding.cells import Batch, Chunk, Marks
 from nbstream.encoding.encoder import is_crowded
+from nbstream.encoding.listing import listed_early
 from nbstream.encoding.vocabulary import DROPPED
 from nbstream.errors import InputError
-from nbstream.jit import hold, undispatched
-from nbstream.models.labels import MOST_CLASSES, Costs, Targets, check_class_count, check_label
+from nbstream.jit import Handle
+from nbstream.models.labels import Costs, Targets, check_class_count, check_label
 
 # Each value has counts for each class, so with more classes than this fewer values are kept.
 _CLASSES_AT_FULL_SIZE = 32
-_WORTH_A_THREAD = 1 << 21  # Cells.
 
 
 class Answers(NamedTuple):
@@ -46,9 +56,10 @@ class Engine:
         self.lock = threading.RLock()
         self.marks, self.spelled, self.costs = marks, marks.spelled(), costs
         self.classes = {label: place for place, label in enumerate(classes)}
+        self._make_room_for_one(FIRST_WIDTH)
         self.adopt(self.State.of(learnt))
-        self._most_keys = int(learnt.columns.cap[0])
-        self._run_record = self._first_record
+        self._text_keys = self.state.encoder.text_keys()
+        self.most_keys = int(learnt.columns.cap[0])
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), self.copied()
@@ -67,27 +78,34 @@ class Engine:
         return []
 
     def adopt(self, state: Any) -> None:
-        self._handle, self.state = hold(state), state
-        self.proba, self.choice = state.desk.proba, state.desk.alone.choices
+        self._handle, self.state = Handle(state), state
+        self.attempt: Callable[..., int] = self._bind
         self._columns_used = state.encoder.columns.used
-        self._active_columns: tuple[int, frozenset[Hashable]] = (-1, frozenset())
+        self._active_columns: tuple[int, list[Hashable]] = (-1, [])
         self.set_costs(self.costs)
+
+    def _make_room_for_one(self, cells: int) -> None:
+        job = kernel.Job.for_one(cells, len(self.classes))
+        self._alone, self._room, self.choice = Handle(job), cells, job.rows.choices
+        self.attempt = self._bind
 
     def set_costs(self, costs: Costs) -> None:
         self.costs, self.state.desk.balanced[0] = costs, costs == "balanced"
         by_label = costs if isinstance(costs, dict) else {}
         self.state.desk.costs[:] = [by_label.get(label, 1.0) for label in self.classes]
 
-    def _first_record(self, *arguments: object) -> int:
+    def _bind(self, *arguments: object) -> int:
         # Bound late, so that a model used only on batches never loads this entry point.
-        self._run_record = undispatched(kernel.run_record, *arguments)  # type: ignore[assignment]
-        return self._run_record(*arguments)
+        run = kernel.for_records(self._handle, self._alone)
+        fixed = self._handle.address, self._alone.address, self.spelled, self.classes
+        self.attempt = functools.partial(run, *fixed)
+        return self.attempt(*arguments)
 
     def check_width(self, keys: int) -> None:
         """With more, the model would forget columns as fast as it learnt them."""
-        if keys > self._most_keys:
+        if keys > self.most_keys:
             raise InputError(
-                f"a record has {keys:,} features, and the model holds {self._most_keys:,}; "
+                f"a record has {keys:,} features, and the model holds {self.most_keys:,}; "
                 "raise max_values, which allows one column for every 20"
             )
 
@@ -99,110 +117,109 @@ class Engine:
                 used["cap"] = max(200, used["cap"][0] * classes // (classes + 1))
             state = self.state.with_class()
             self.classes[label] = len(self.classes)
+            self._make_room_for_one(self._room)
             self.adopt(state)
         return self.classes[label]
 
     def active_columns(self) -> frozenset[Hashable]:
         """The columns that a prediction reads."""
+        return frozenset(self._active_list())
+
+    def _active_list(self) -> list[Hashable]:
         if self._active_columns[0] != self._columns_used[0]:
             encoder = self.state.encoder
             ids = encoder.columns.live()["entry"]
             is_read = encoder.vocabulary.entries["standing"][ids] != DROPPED
             pairs = encoder.pairs[is_read[encoder.pairs["own"]]]
             is_read[pairs["first"]] = is_read[pairs["second"]] = True
-            self._active_columns = len(ids), frozenset(encoder.feature_names(ids[is_read]))
+            self._active_columns = len(ids), encoder.feature_names(ids[is_read])
         return self._active_columns[1]
 
-    def narrowed(self, x: records.Record) -> records.Record:
-        """Only the active columns, if they are few enough for picking them out to pay."""
+    def keys_to_read(self, x: records.Record) -> list[Hashable] | None:
+        """The active columns, if they are few enough for picking them out to pay."""
+        used = self._columns_used[0]
         # Listing them again for each new key would cost more than it saves.
-        fresh_enough = self._active_columns[0] == self._columns_used[0] or self._columns_used[
-            0
-        ] < 2 * len(x)
-        if fresh_enough and 3 * len(active := self.active_columns()) < len(x):
-            return {name: x[name] for name in active if name in x}
-        return x
+        if self._active_columns[0] == used or used < 2 * len(x):
+            active = self._active_list()
+            return active if 3 * len(active) < len(x) else None
+        return None
 
-    def run_record(self, x: records.Record, label: int, weight: float) -> None:
-        """Score, learn (weight above 0) or unlearn (below 0) one record."""
-        packed = records.pack(x, self.spelled)
-        while status := self._run_record(self._handle, packed, label, weight):
+    def run_record(
+        self, x: records.Record, label: int, weight: float, answer: dict[Any, float] | None = None
+    ) -> None:
+        """Learn (weight above 0) or unlearn (below 0) one record, or put its scores in `answer`."""
+        self.persist(self.attempt(x, None, label, weight, answer), x, None, label, weight, answer)
+
+    def persist(
+        self,
+        status: int,
+        x: records.Record,
+        reading: Any,
+        label: int,
+        weight: float,
+        answer: dict[Any, float] | None,
+    ) -> None:
+        """Do what an `attempt` asked for, and make others until the record has been dealt with."""
+        while status:
             if status == UNUSUAL:
-                packed = records.pack_unusual(x, self.spelled)
-                continue
-            self._attend(status)
-            if status == CHORES:
-                return
+                x = {key: x[key] for key in reading if key in x} if reading else x
+                x, reading = records.made_plain(x, self.spelled), True
+            else:
+                self._attend(status)
+            status = status != CHORES and self.attempt(x, reading, label, weight, answer)
 
-    def learn(self, x: records.Record, y: object, weight: float) -> None:
-        if type(x) is dict and len(x) > self._most_keys:
-            self.check_width(len(x))
-        with self.lock:
-            try:
-                place = self.classes[y]
-            except (KeyError, TypeError):
-                label = check_label(y)
-                self.run_record(x, 0, 0.0)  # A refused record must not leave its class behind.
-                place = self.add_class(label)
-            self.run_record(x, place, weight)
+    def class_for(self, x: records.Record, y: object) -> int:
+        label = check_label(y)
+        self.run_record(x, 0, 0.0)  # A refused record must not leave its class behind.
+        return self.add_class(label)
 
     def run_batch(self, batch: Batch, targets: Targets, answered: bool = True) -> Answers:
         """Predict each row and then learn it."""
-        if batch.width > self._most_keys and targets.weights.any():
+        if batch.width > self.most_keys and targets.weights.any():
             self.check_width(batch.width)
-        places = np.array([self.classes.get(label, -1) for label in targets.labels], np.int64)
-        if len(self.classes) + len(places) > MOST_CLASSES:
-            taught = np.unique(targets.codes[targets.weights > 0])
-            check_class_count(len(self.classes) + int((places[taught] < 0).sum()))
-        parts: list[Rows] = []
-        done = 0
-        is_large = len(batch) * batch.width > _WORTH_A_THREAD
-        for chunk in ahead(batch.chunks()) if is_large else batch.chunks():
+        with self.lock:
+            new = sum(targets.labels[code] not in self.classes for code in targets.taught)
+            check_class_count(len(self.classes) + new)
+            places = np.array([self.classes.get(label, -1) for label in targets.labels], np.int64)
+            rows = Rows.of(
+                places, targets.codes, targets.weights, len(self.classes) + new, answered
+            )
+            done, classes = 0, len(self.classes)
+        for chunk in ahead(self.chunks_of(batch)) if batch.is_large else batch.chunks():
             span = slice(done, done + len(chunk.bounds) - 1)
             with self.lock:
-                parts += self._run_chunk(chunk, targets.rows(span), places, answered)
-            done = span.stop
+                if len(self.classes) > classes:  # Another thread has taught some.
+                    rows = rows._replace(proba=resized(rows.proba, len(self.classes) + new, axis=1))
+                self._run_chunk(chunk, rows.part(span), targets.labels, answered)
+                done, classes = span.stop, len(self.classes)
         with self.lock:
-            classes = list(self.classes)
-        rows, done = len(batch) * answered, 0
-        answers = Answers(np.zeros((rows, len(classes))), np.empty(rows, np.int64), classes)
-        for part in parts:
-            span = slice(done, done + len(part.proba))
-            answers.proba[span, : part.proba.shape[1]] = part.proba
-            answers.choices[span], done = part.choices, span.stop
-        return answers
+            proba = np.ascontiguousarray(rows.proba[:, :classes])
+            return Answers(proba, rows.choices, list(self.classes)[:classes])
 
-    def _run_chunk(
-        self, chunk: Chunk, targets: Targets, places: Array, answered: bool
-    ) -> Iterator[Rows]:
-        """`places` gives the class of each of the batch's labels, or -1 until it is taught."""
-        codes, weights, row = targets.codes, targets.weights, 0
-        while row < len(codes):
-            labels = places[codes[row:]]
-            is_new = (labels < 0) & (weights[row:] > 0)
-            known = int(is_new.argmax()) if is_new.any() else len(labels)
-            if known:
-                yield self._run_rows(chunk, row, labels[:known], weights[row:], answered)
-            else:
-                # Predicted before its class exists, as it would be on its own.
-                yield self._run_rows(chunk, row, labels[:1], np.zeros(1), answered)
-                labels[0] = places[codes[row]] = self.add_class(targets.labels[codes[row]])
-                self._run_rows(chunk, row, labels[:1], weights[row:], False)
-            row += known or 1
+    def chunks_of(self, batch: Batch) -> Iterator[Chunk]:
+        """With as much done as needs no model, for a batch that another thread may take."""
+        lists_early = batch.is_large and len(self._text_keys)
+        return listed_early(batch.chunks(), self._text_keys) if lists_early else batch.chunks()
 
-    def _run_rows(
-        self, chunk: Chunk, first: int, labels: Array, weights: Array, answered: bool
-    ) -> Rows:
-        rest = chunk._replace(bounds=chunk.bounds[first:])
-        rows, row = Rows.of(labels, weights, len(self.classes), answered), 0
-        while row < len(labels):
-            row, status = kernel.run_rows(self._handle, rest, row, rows)
-            if status:
+    def _run_chunk(self, chunk: Chunk, rows: Rows, labels: list[Hashable], answered: bool) -> None:
+        job = Handle(kernel.Job(chunk, rows))
+        run = kernel.for_rows(self._handle, job)
+        row = answers_from = 0
+        while row < len(rows.codes):
+            # The first row of a class is answered, and then learnt once there is such a class.
+            end = answers_from if row < answers_from else len(rows.codes)
+            wanted = answered and row >= answers_from
+            row, status = run(self._handle.address, job.address, row, end, wanted)
+            if status == NEW_CLASS:
+                code, answers_from = rows.codes[row], row + 1
+                rows.places[code] = self.add_class(labels[code])
+            elif status:
                 self._attend(status)
-        return rows
 
     def _attend(self, status: int) -> None:
-        if status == TOO_WIDE:
+        if status == TOO_LARGE:
+            self._make_room_for_one(2 * self._room)
+        elif status == TOO_WIDE:
             self.adopt(self.state.wider())
         elif status == NO_ROOM:
             self.adopt(self.state.with_room())

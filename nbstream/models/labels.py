@@ -21,13 +21,11 @@ class Targets(NamedTuple):
     labels: list[Hashable]
     codes: Array
     weights: Array
+    taught: list[int]  # The codes of the rows that have some weight.
 
     @classmethod
     def unlabelled(cls, rows: int) -> "Targets":
-        return cls([None], np.zeros(rows, np.int64), np.zeros(rows))
-
-    def rows(self, span: slice) -> "Targets":
-        return Targets(self.labels, self.codes[span], self.weights[span])
+        return cls([None], np.zeros(rows, np.int64), np.zeros(rows), [])
 
 
 def check_label(y: object) -> Hashable:
@@ -89,6 +87,8 @@ def factorise(y: Any) -> tuple[list[Any], Array]:
 
 
 def check_targets(y: Any, w: Any, rows: int) -> Targets:
+    if isinstance(y, Targets):
+        return y
     labels, codes = factorise(y)
     if len(codes) != rows:
         raise InputError(f"X has {rows} rows but y has {len(codes)} labels")
@@ -100,4 +100,4 @@ def check_targets(y: Any, w: Any, rows: int) -> Targets:
             labels[code] = check_label(labels[code])
         except InputError as error:
             raise RecordError(int(((codes == code) & (weights > 0)).argmax()), str(error)) from None
-    return Targets(labels, codes, weights)
+    return Targets(labels, codes, weights, taught)

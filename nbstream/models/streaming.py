@@ -20,9 +20,10 @@ from nbstream.models.labels import Costs, check_costs
 from nbstream.models.overview import Activity, Cuts, Overview
 from nbstream.models.streaming_engine import Candidates, StreamingEngine, start
 from nbstream.selection.activity import activity
-from nbstream.selection.choice import choose, window_scores
+from nbstream.selection.choice import choose
 from nbstream.selection.cuts import METHODS
 from nbstream.selection.selector import Swap
+from nbstream.selection.window import survey
 
 _EXCEEDING = 2
 _SHOWN, _GONE_SHOWN = 24, 8
@@ -158,10 +159,9 @@ class StreamingNB(Classifier):
             )
 
     def _rank(self) -> Ranking:
-        return rank(self._engine.state.encoder, window_scores(self._engine.state))
+        return rank(self._engine.state.encoder, survey(self._engine.state).scores)
 
     def _explain(self, x: Record) -> Explanation:
         state = self._engine.state
-        added = scaled_shares(state.sheet, state.weights)
-        entries = state.sheet.witnesses["entry"][: len(added)]
+        entries, added = scaled_shares(state.sheet, state.weights)
         return explain(state.encoder, x, self.classes, state.sheet.baseline, entries, added)

@@ -15,9 +15,11 @@ from nbstream.models.engine import Engine
 from nbstream.models.labels import Costs, Targets
 from nbstream.models.options import one_of
 from nbstream.selection.activity import note_arrival
+from nbstream.selection.choice import survey_for_choice
 from nbstream.selection.cuts import METHODS
-from nbstream.selection.pairing import promising_pairs, spent_pairs
+from nbstream.selection.pairing import found_pairs, promising_pairs, spent_pairs
 from nbstream.selection.selector import NEVER, Selector, Swap, schedule_check
+from nbstream.selection.window import Survey
 
 
 def start(encoder: Encoder, selects: bool, max_pairs: int, window: int, seed: int) -> state.Learnt:
@@ -62,6 +64,12 @@ class StreamingEngine(Engine):
     def adopt(self, state: Any) -> None:
         super().adopt(state)
         self.selector.ids_changed()
+        self._survey: Survey | None = None
+
+    def _surveyed(self) -> Survey:
+        """Selection and the search for pairs share one."""
+        self._survey = self._survey or survey_for_choice(self.state)
+        return self._survey
 
     def do_chores(self) -> None:
         for sample in self.state.window, self.state.reservoir:
@@ -71,8 +79,9 @@ class StreamingEngine(Engine):
         may_search = clock["max_pairs"] and clock["now"] >= max(
             clock["next_search"], clock["next_check"]
         )
-        if self.selector.tend(self.state):
-            self._active_columns = (-1, frozenset())
+        self._survey = None
+        if self.selector.tend(self.state, self._surveyed):
+            self._active_columns = (-1, [])
         if may_search:
             self._renew_pairs()
         super().do_chores()
@@ -80,15 +89,13 @@ class StreamingEngine(Engine):
     def _renew_pairs(self) -> None:
         """Forget the pairs that the search found and that no longer help, and look for others."""
         clock, encoder = self.state.clock[0], self.state.encoder
-        table, entries = encoder.columns.live(), encoder.vocabulary.live()
-        is_found = table["parts"].any(1) & ~table["marked"]
-        stays = ~spent_pairs(self.state)
+        stays = ~spent_pairs(self.state, self._surveyed)
         if not stays.all():
-            kept = Kept(stays[entries["column"]], stays)
+            kept = Kept(stays[encoder.vocabulary.live()["column"]], stays)
             self.adopt(state.State.of(self.state.learnt().keeping(kept)))
             encoder = self.state.encoder
-        room = int(clock["max_pairs"] - (is_found & stays).sum())
-        found = promising_pairs(self.state, room) if room > 0 else []
+        room = int(clock["max_pairs"] - found_pairs(encoder).sum())
+        found = promising_pairs(self.state, room, self._surveyed) if room > 0 else []
         for rows in found:
             first, second = sorted(
                 encoder.feature_names(encoder.columns.table["entry"][list(rows)]), key=str
@@ -98,7 +105,7 @@ class StreamingEngine(Engine):
             self.adopt(self.state._replace(encoder=encoder).with_room())
             self.state.weights.loosen()
             note_arrival(self.state, encoder.columns.live()["entry"][-len(found) :])
-        clock["next_search"] = clock["now"] + self.state.age() // (4 if found else 2)
+        clock["next_search"] = clock["now"] + self.state.age() // (4 if found else 1)
 
     def run_candidates(self, shared: Record, batch: RecordBatch) -> Candidates:
         """The shared record is encoded and scored once, and then stays on the desk."""
@@ -106,14 +113,11 @@ class StreamingEngine(Engine):
             while True:
                 self.run_record(shared, 0, 0.0)
                 desk, sheet = self.state.desk, self.state.sheet
-                sheet.given[0], sheet.given_added[:] = (desk.width[0], sheet.used[1]), sheet.added
+                sheet.given[0], sheet.given_inputs[:] = (desk.width[0], sheet.used[1]), sheet.inputs
                 try:
                     answers = self.run_batch(batch, Targets.unlabelled(len(batch)))
                 finally:
-                    sheet.given[0], sheet.given_added[:] = (0, 0), 0
+                    sheet.given[0], sheet.given_inputs[:] = (0, 0), 0
                 if self.state.desk is desk:  # Or a wide candidate needed a new one.
-                    encoder = self.state.encoder
-                    counts = familiarity(
-                        encoder.vocabulary, encoder.index, self.state.tables, batch.whole
-                    )
+                    counts = familiarity(self.state.encoder, self.state.tables, batch)
                     return Candidates(*answers, counts)

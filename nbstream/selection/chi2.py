@@ -17,38 +17,9 @@ class Scores(NamedTuple):
     z: Array
     # The number of records outside the feature's commonest level; χ² needs some.
     variety: Array
-    last_seen: Array
 
     def take(self, places: Array) -> Self:
         return type(self)(*(field[places] for field in self))
-
-
-@kernel
-def _tally(
-    rows: Array, places: Array, entries: Array, vocabulary_size: int, classes: int
-) -> tuple[Array, Array, Array, Array, Array]:
-    """The contingency table of the entries that occur, so its cost follows the window's size."""
-    level_of = np.zeros(vocabulary_size, np.uint32)
-    found = np.empty(min(vocabulary_size, len(entries)), np.int64)
-    levels = 0
-    for place in places:
-        for entry in entries[rows[place]["start"] : rows[place]["start"] + rows[place]["size"]]:
-            if not level_of[entry]:
-                found[levels] = entry
-                levels += 1
-                level_of[entry] = levels
-    table, totals = np.zeros((levels + 1, classes)), np.zeros(classes)
-    seen = np.zeros((levels + 1, 2), np.int64)
-    for age in range(len(places)):
-        row = rows[places[age]]
-        label, weight = np.uint64(row["label"]), row["weight"]
-        totals[label] += weight
-        for entry in entries[row["start"] : row["start"] + row["size"]]:
-            level = level_of[entry]
-            table[level, label] += weight
-            seen[level, 0] += 1
-            seen[level, 1] = age
-    return found[:levels], table[1:], totals, seen[1:, 0].copy(), seen[1:, 1].copy()
 
 
 def standardised(chi2: Array, df: Array) -> Array:
@@ -96,16 +67,3 @@ def pearson(
         if not df[feature]:
             chi2[feature] = 0.0
     return chi2, df, variety
-
-
-def score_rows(rows: Array, places: Array, entries: Array, owners: Array, classes: int) -> Scores:
-    """Score the features that occur in some rows of a sample; entry i belongs to `owners[i]`."""
-    found, table, totals, records, ages = _tally(rows, places, entries, len(owners), classes)
-    features, owner = np.unique(owners[found].astype(np.int64), return_inverse=True)
-    last_seen = np.zeros(len(features), np.int64)
-    np.maximum.at(last_seen, owner, ages)
-    chi2, df, variety = pearson(
-        table, totals, records.astype(float), owner, len(features), float(len(places))
-    )
-    z = standardised(chi2, df)
-    return Scores(features, chi2, df, z, variety, rows["time"][places[last_seen]])

@@ -7,17 +7,18 @@ import numpy as np
 
 from nbstream.arrays import Array
 from nbstream.counting.state import State
-from nbstream.encoding.vocabulary import CHOSEN, DROPPED, TEXT, TOKEN, UNJUDGED
-from nbstream.selection.chi2 import Scores, score_rows
+from nbstream.encoding.vocabulary import CHOSEN, DROPPED, TOKEN, UNJUDGED
+from nbstream.selection.chi2 import Scores
 from nbstream.selection.cuts import change_points, thinned
 from nbstream.selection.fdr import RATE, discoveries, log_p_values
 from nbstream.selection.judge import Verdict
+from nbstream.selection.window import Survey, survey
 
 # Below this many records outside its commonest level, χ² says little about a feature.
 # Such features stay active. The bar is higher for tokens, since rare words matter together.
 _ENOUGH_VARIETY, _ENOUGH_FOR_A_TOKEN = 8, 32
-_ENOUGH_HELD_OUT, _ROWS_FOR_A_LEVEL = 5, 8
-_MOST_CUTS, _LOOSEST_RATE = 12, 0.4
+_ENOUGH_HELD_OUT, _ROWS_FOR_A_LEVEL, _ROWS_FOR_RECURRING = 5, 8, 128
+_MOST_CUTS, _GRID, _LOOSEST_RATE = 8, 128, 0.4
 # The standard errors by which a cut must beat the false-discovery line to replace it.
 _MARGIN_TO_KEEP_MORE, _MARGIN_TO_KEEP_LESS = 0.5, 2.5
 _NEVER = 255
@@ -32,15 +33,6 @@ class Choice(NamedTuple):
     judged_on: int
     curve: Array
     change_points: list[int]
-
-
-def window_scores(state: State) -> Scores:
-    """The features that occur in the window, in no particular order."""
-    window, entries = state.window, state.encoder.vocabulary.live()
-    classes = len(state.tables.totals)
-    scores = score_rows(window.rows, window.current(), window.entries, entries["feature"], classes)
-    was_category = entries["standing"][scores.features] == TEXT
-    return scores.take(~was_category) if was_category.any() else scores
 
 
 def best_first(z: Array, keys: Array) -> Array:
@@ -63,22 +55,6 @@ def _winner(verdict: Verdict, favourite: int) -> int:
     return int(surplus.argmax()) if surplus.max() > 1e-4 else favourite
 
 
-def silence_began(state: State) -> int:
-    """A feature that has not appeared since this time, half a window ago, has fallen silent."""
-    return int(state.clock["now"][0] - state.window.used["limit"][0] // 2)
-
-
-def _silent(state: State, scores: Scores) -> Array:
-    """The chosen or dropped features that have not appeared for half a window."""
-    entries = state.encoder.vocabulary.live()
-    since = silence_began(state)
-    if since <= state.clock["epoch"][0]:
-        return np.zeros(0, np.int64)
-    silent = (entries["standing"] == CHOSEN) | (entries["standing"] == DROPPED)
-    silent[scores.features[scores.last_seen >= since]] = False
-    return np.flatnonzero(silent)
-
-
 def _constant(state: State, scores: Scores) -> Array:
     """The features that never vary: not in the window, and with no other value before it."""
     entries = state.encoder.vocabulary.live()
@@ -89,51 +65,57 @@ def _constant(state: State, scores: Scores) -> Array:
     return features[np.bincount(entries["feature"])[features] <= 2]
 
 
-def _too_fine(state: State, scores: Scores) -> Array:
+def _too_fine(state: State, found: Survey) -> Array:
     """Columns such as item ids, with more values than a window can test, but whose values recur."""
-    levels = scores.df / max(1, len(state.tables.totals) - 1)
-    is_fine = levels > max(_ENOUGH_FOR_A_TOKEN, len(state.window.current()) / _ROWS_FOR_A_LEVEL)
+    levels = found.scores.df / max(1, len(state.tables.totals) - 1)
+    is_fine = levels > max(_ENOUGH_FOR_A_TOKEN, found.rows / _ROWS_FOR_A_LEVEL)
     if is_fine.any():
         # The reservoir lists only values that had been seen before.
         reservoir, owners = state.reservoir.trimmed(), state.encoder.vocabulary.live()["feature"]
-        recurring = np.bincount(owners[reservoir.entries], minlength=len(owners))[scores.features]
-        is_fine &= recurring > len(reservoir.rows) / 2
+        latest = reservoir.rows[-_ROWS_FOR_RECURRING:]
+        held = owners[reservoir.entries[latest["start"][0] :]]
+        recurring = np.bincount(held, minlength=len(owners))[found.scores.features]
+        is_fine &= recurring > len(latest) / 2
     return is_fine
 
 
-def _rate(state: State, method: str) -> float:
+def _rate(state: State, rows: int, method: str) -> float:
     """On few records a strict line would miss most of the signal, so it starts out lenient."""
-    if method == "fdr":
-        return RATE
-    half = state.window.used["limit"][0] / 2
-    return float(np.clip(RATE * half / len(state.window.current()), RATE, _LOOSEST_RATE))
+    half = int(state.window.used["limit"][0]) / 2
+    return RATE if method == "fdr" else min(max(RATE * half / rows, RATE), _LOOSEST_RATE)
 
 
-def choose(state: State, method: str) -> Choice | None:
+def survey_for_choice(state: State) -> Survey:
+    return survey(state, _ENOUGH_FOR_A_TOKEN)
+
+
+def choose(state: State, method: str, found: Survey | None = None) -> Choice | None:
     """The new standing of each feature, or None if there is too little to go on."""
-    entries = state.encoder.vocabulary.live()
-    held_out = state.reservoir.current()
-    scores = window_scores(state)
-    if len(held_out) < _ENOUGH_HELD_OUT or not scores.df.any():
+    entries, held_out = state.encoder.vocabulary.live(), state.reservoir.current()
+    found = found or survey_for_choice(state)
+    scores = found.scores
+    has_news = scores.df.any() or (found.classes > 1 and len(found.silent))
+    if len(held_out) < _ENOUGH_HELD_OUT or not has_news:
         return None
-    useless = np.concatenate([_silent(state, scores), _constant(state, scores)])
+    useless = np.concatenate([found.silent, _constant(state, scores)])
 
     # A feature's tier is the first candidate to include it.
-    tiers = np.where(entries["standing"] == DROPPED, _NEVER, 0).astype(np.uint8)
+    tiers = np.zeros(len(entries), np.uint8)
+    tiers[found.dropped] = _NEVER
     tiers[scores.features] = 0
     tiers[useless] = _NEVER
     usable = tiers[scores.features] == 0
     is_token = entries["kind"][scores.features] == TOKEN
     judged = scores.variety >= np.where(is_token, _ENOUGH_FOR_A_TOKEN, _ENOUGH_VARIETY)
-    judged &= ~_too_fine(state, scores)
+    judged &= ~_too_fine(state, found)
     ranked = scores.take(usable & judged)
     merit = -log_p_values(ranked.chi2, ranked.df) if method == "fdr" else ranked.z
     ranked = ranked.take(best_first(merit, entries["key"][ranked.features]))
     rare = scores.features[usable & ~judged]
 
     # With nothing significant, the window is no reason to prefer any feature to another.
-    line = discoveries(ranked.chi2, ranked.df, _rate(state, method)) or len(ranked.z)
-    cuts = [] if method == "fdr" else change_points(ranked.z, method)
+    line = discoveries(ranked.chi2, ranked.df, _rate(state, found.rows, method)) or len(ranked.z)
+    cuts = [] if method == "fdr" else change_points(ranked.z, method, grid=_GRID)
     rivals = () if method == "fdr" else (*thinned(cuts, _MOST_CUTS), len(ranked.z))
     sizes = np.array(sorted({line, *rivals}))
     tiers[ranked.features] = sizes.searchsorted(np.arange(len(ranked.z)), side="right")

@@ -10,9 +10,8 @@ from nbstream.selection.pelt import pelt
 METHODS = "pelt", "fdr", "binseg", "bottomup", "window"
 
 # An exact search grows faster than the curve. Past this length only some places may be cuts:
-# the first few hundred ranks, where a cut matters to the feature, and then a geometric grid.
+# the first ranks, where a cut matters to the feature, and then a geometric grid.
 _LONGEST_EXACT = 1024
-_EXACT_HEAD, _GEOMETRIC_TAIL = 256, 512
 
 
 def change_points(
@@ -21,11 +20,12 @@ def change_points(
     penalty: float | None = None,
     min_size: int = 2,
     exact: bool = False,
+    grid: int = _LONGEST_EXACT,
 ) -> list[int]:
     """Where the variance about the whole curve's mean changes, as R's `cpt.var` finds it.
 
     Each result is the number of points before a change. The penalty defaults to log(length).
-    A long curve is searched on a grid, unless `exact`.
+    A curve longer than `grid` is searched at three quarters of that many places, unless `exact`.
 
     >>> change_points(np.array([9.0, 8.0, 9.0, 1.1, 1.0, 1.0, 0.9, 1.0, 1.1, 1.0, 0.9, 1.0]))
     [3]
@@ -33,11 +33,12 @@ def change_points(
     length = len(curve)
     if length < 2 * min_size or curve.min() == curve.max():
         return []
-    if exact or length <= _LONGEST_EXACT:
+    if exact or length <= grid:
         places = np.arange(length + 1)
     else:
-        tail = np.geomspace(_EXACT_HEAD, length, _GEOMETRIC_TAIL).round().astype(np.int64)
-        places = np.union1d(np.arange(_EXACT_HEAD), tail)
+        head = grid // 4
+        tail = head * (length / head) ** np.linspace(0, 1, 2 * head)
+        places = np.union1d(np.arange(head), tail.round().astype(np.int64))
     squares = np.concatenate([[0.0], np.square(curve - curve.mean()).cumsum()])[places]
     penalty = math.log(length) if penalty is None else float(penalty)
     if search == "pelt":

@@ -5,12 +5,16 @@ import importlib.machinery
 import importlib.util
 from typing import Any
 
+import numpy as np
+
+from nbstream.arrays import Array
 from nbstream.counting.scorecard import DRIFTS
 from nbstream.counting.state import State
 from nbstream.counting.watch import ALARM, Watch
 
 # Only the recent tables fade, so a false alarm loses nothing that was slow to learn.
 _RECENT_KEPT = 0.25
+_WORTH_ASKING = 4.0  # Standard errors. ADWIN wants more than this, and is slow to say no.
 
 
 @functools.cache
@@ -24,6 +28,14 @@ def _adwin() -> Any:
     return module.ADWIN
 
 
+def _steepest_rise(losses: Array) -> float:
+    """From the earlier losses to the later, in standard errors, wherever they are split."""
+    before = np.arange(1, len(losses))
+    shortfall = (losses.mean(dtype=float) - losses[:-1]).cumsum()
+    variances = (losses.var() + 1e-12) * before * before[::-1] / len(losses)
+    return float((shortfall / np.sqrt(variances)).max(initial=0))
+
+
 def drift_length(watch: Watch) -> int:
     """For how many records the loss has been up, or 0 if ADWIN finds no rise.
 
@@ -31,11 +43,12 @@ def drift_length(watch: Watch) -> int:
     costs nothing while the kernel's own watch is quiet.
     """
     losses = watch.history()
-    detector = _adwin()(clock=len(losses))
-    for loss in losses.tolist():
-        detector.update(loss)
-    if detector.drift_detected and detector.estimation > losses.mean():
-        return int(watch.level["run"][0])
+    if len(losses) > 1 and _steepest_rise(losses) > _WORTH_ASKING:
+        detector = _adwin()(clock=len(losses))
+        for loss in losses.tolist():
+            detector.update(loss)
+        if detector.drift_detected and detector.estimation > losses.mean():
+            return int(watch.level["run"][0])
     watch.level["excess"] = ALARM / 2  # Ask again soon, if the loss stays up.
     return 0
 

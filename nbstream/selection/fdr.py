@@ -9,9 +9,10 @@ RATE = 0.05
 
 def log_p_values(chi2: Array, df: Array) -> Array:
     """These stay apart where the p-values themselves would all round to 0."""
-    from scipy.special import chdtrc, gammaln
+    from scipy.special import chdtrc, erfc, gammaln
 
-    p = np.where(df > 0, chdtrc(df.clip(1), chi2), 1.0)
+    p, several = np.where(df > 0, erfc(np.sqrt(chi2 / 2)), 1.0), df > 1  # Quick, and right for 1.
+    p[several] = chdtrc(df[several], chi2[several])
     log_p, far = np.log(p.clip(1e-300)), p < 1e-300
     # The first term of the continued fraction for the gamma function's tail.
     shape, x = df[far] / 2, chi2[far] / 2

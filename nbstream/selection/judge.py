@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from nbstream.arrays import Array
+from nbstream.counting.maths import quick_log, softmax
 from nbstream.counting.samples import Sample
-from nbstream.counting.scoring import softmax
 from nbstream.encoding.vocabulary import TOKEN
 from nbstream.jit import kernel
+from nbstream.memory import prefetch
 
-_REFITS = 4
+_REFITS, _SETTLED = 4, 0.02
 _FLOOR = 1e-4  # One record must not decide alone.
 
 
@@ -26,8 +27,10 @@ def _evidence(
     for out in range(len(places)):
         row = reservoir.rows[places[out]]
         end = row["start"] + row["size"]
+        for held in reservoir.entries[row["start"] : end]:
+            prefetch(vocabulary, held)
         for at in range(row["start"], end):
-            entry = vocabulary[reservoir.entries[at]]
+            entry = vocabulary[reservoir.entries[np.uint64(at)]]
             tier = min(tiers[entry["feature"]], candidates)
             if entry["kind"] < TOKEN:
                 for label in range(classes):
@@ -87,13 +90,14 @@ def _refitted_losses(evidence: Array, baselines: Array, labels: Array, weights: 
             scale_slope -= cross[label] * slope[label] / curve[label]
             scale_curve -= cross[label] ** 2 / curve[label]
         step = min(0.6 * scale, max(-scale, scale_slope / max(scale_curve, 1.0)))
-        scale -= step
+        scale, moved = scale - step, abs(step)
         for label in range(classes):
-            biases[label] -= min(
-                1.0, max(-1.0, (slope[label] - cross[label] * step) / curve[label])
-            )
+            shift = min(1.0, max(-1.0, (slope[label] - cross[label] * step) / curve[label]))
+            biases[label], moved = biases[label] - shift, max(moved, abs(shift))
+        if moved < _SETTLED:
+            break
     for row in range(rows):
-        losses[row] = -math.log(max(losses[row], _FLOOR))
+        losses[row] = -quick_log(max(losses[row], _FLOOR))
     return losses
 
 

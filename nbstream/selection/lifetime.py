@@ -24,4 +24,4 @@ def lifetime_scores(state: State) -> Scores:
             place = features.searchsorted(learnt.columns.table["entry"][row])
             chi2[place] += count * between / (within + between)
             df[place] += np.count_nonzero(own) - 1
-    return Scores(features, chi2, df, standardised(chi2, df), variety, np.zeros(len(df), np.int64))
+    return Scores(features, chi2, df, standardised(chi2, df), variety)

@@ -4,15 +4,18 @@ If two columns only add up, the errors in each cell of their joint table sum to 
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from nbstream.arrays import Array
 from nbstream.counting.samples import Sample
 from nbstream.counting.state import State
+from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.vocabulary import DROPPED, TEXT, TOKEN
-from nbstream.jit import inlined, kernel, signed
-from nbstream.selection.choice import window_scores
+from nbstream.jit import inlined, kernel
+from nbstream.selection.window import Survey
+from nbstream.simd import LANES, load, single, store, summed
 
 _MOST_COLUMNS, _LEVELS = 48, 32
 _BUDGET = 1 << 21  # Pairs times rows times classes, in one search.
@@ -38,42 +41,45 @@ def _levels(window: Sample, places: Array, vocabulary: Array, slots: Array, coun
 
 @inlined
 def _surprise(
-    first: Array, second: Array, stride: int, errors: Array, sums: Array
+    first: Array, second: Array, stride: int, cells: int, errors: Array, sums: Array
 ) -> tuple[float, float]:
     """How far the cells' errors are from cancelling, and how far by luck. Leaves `sums` zero."""
-    found = expected = 0.0
+    found, expected, plain, squares = single(0), single(0), sums[0], sums[1]
     for own in errors:
-        cells = 0
         for row in range(len(own)):
-            at = np.uint64(first[row] * stride + second[row])
-            sums[at, 0] += own[row]
-            sums[at, 1] += own[row] * own[row]
-            cells = max(cells, signed(at) + 1)
-        for cell in range(cells):
-            found += sums[cell, 0] ** 2 / (sums[cell, 1] + 0.5)
-            expected += sums[cell, 1] / (sums[cell, 1] + 0.5)
-            sums[cell, 0] = sums[cell, 1] = 0.0
-    return found, expected
+            at, error = np.uint64(first[row] * stride + second[row]), own[row]
+            plain[at] += error
+            squares[at] += error * error
+        for cell in range(0, cells, LANES):
+            total, spread = load(plain, cell), load(squares, cell)
+            scale = single(1) / (spread + 0.5)
+            found, expected = found + total * total * scale, expected + spread * scale
+            store(plain, cell, 0)
+            store(squares, cell, 0)
+    return float(summed(found)), float(summed(expected))
 
 
 @kernel
 def _interactions(codes: Array, sizes: Array, errors: Array) -> tuple[Array, Array]:
     """For each pair, its z and its gain in log-likelihood, beyond what either gives alone."""
-    count, sums = len(codes), np.zeros((_LEVELS * _LEVELS, 2))
+    # The spare cells keep the two rows from sharing addresses' low bits, which stalls loads.
+    count, sums = len(codes), np.zeros((2, _LEVELS * _LEVELS + 200), np.float32)
     z, gain, alone = np.zeros((count, count)), np.zeros((count, count)), np.zeros(count)
     share = 1.0 if len(errors) == 1 else 1 - 1 / len(errors)  # A row's errors sum to zero.
     for a in range(count):
-        found, expected = _surprise(codes[a], codes[a], 0, errors, sums)
+        found, expected = _surprise(codes[a], codes[a], 0, sizes[a], errors, sums)
         alone[a] = max(0.0, found - expected)
         for b in range(a):
-            found, expected = _surprise(codes[a], codes[b], sizes[b], errors, sums)
+            found, expected = _surprise(
+                codes[a], codes[b], sizes[b], sizes[a] * sizes[b], errors, sums
+            )
             found = max(0.0, found - alone[a] - alone[b])
             z[a, b] = math.sqrt(2 * share * found) - math.sqrt(2 * share * expected)
             gain[a, b] = share * (found - expected) / 2
     return z, gain
 
 
-def _columns_to_try(state: State) -> Array:
+def _columns_to_try(state: State, surveyed: Callable[[], Survey]) -> Array:
     """Half are the best active ones, and the rest take turns."""
     encoder, clock = state.encoder, state.clock[0]
     table, keys = encoder.columns.live(), encoder.column_keys()
@@ -83,30 +89,39 @@ def _columns_to_try(state: State) -> Array:
     rows = rows[(keys[rows] * np.uint64(turn)).argsort()]
     if len(rows) <= _MOST_COLUMNS:
         return rows
-    scores, z = window_scores(state), np.full(len(encoder.vocabulary.entries), -np.inf)
+    scores, z = surveyed().scores, np.full(len(encoder.vocabulary.entries), -np.inf)
     z[scores.features] = scores.z
     best = rows[np.argsort(-z[table["entry"][rows]], kind="stable")[: _MOST_COLUMNS // 2]]
     return np.concatenate([best, rows[~np.isin(rows, best)][: _MOST_COLUMNS // 2]])
 
 
-def spent_pairs(state: State) -> Array:
-    """A mask of the columns that are found pairs, and now dropped or no better than noise."""
-    table, entries = state.encoder.columns.live(), state.encoder.vocabulary.live()
-    is_found = table["parts"].any(1) & ~table["marked"]
+def found_pairs(encoder: Encoder) -> Array:
+    """A mask of the columns that are pairs which the user did not name."""
+    table = encoder.columns.live()
+    return table["parts"].any(1) & ~table["marked"]
+
+
+def spent_pairs(state: State, surveyed: Callable[[], Survey]) -> Array:
+    """Those of `found_pairs` that are now dropped, or no better than noise."""
+    is_found = found_pairs(state.encoder)
     if not is_found.any():
         return is_found
-    scores, is_spent = window_scores(state), entries["standing"] == DROPPED
+    scores, is_spent = surveyed().scores, state.encoder.vocabulary.live()["standing"] == DROPPED
     is_spent[scores.features[(scores.z < 2) & (scores.variety >= _FEWEST_ROWS // 2)]] = True
-    return is_found & is_spent[table["entry"]]
+    return is_found & is_spent[state.encoder.columns.live()["entry"]]
 
 
-def promising_pairs(state: State, room: int) -> list[tuple[int, int]]:
+def promising_pairs(
+    state: State, room: int, surveyed: Callable[[], Survey]
+) -> list[tuple[int, int]]:
     """Rows of the column table, best pair first."""
     encoder, window, classes = state.encoder, state.window, len(state.tables.totals)
-    columns = _columns_to_try(state)
+    if classes < 2 or state.age() < _FEWEST_ROWS:
+        return []
+    columns = _columns_to_try(state, surveyed)
     work = len(columns) ** 2 // 2 * (1 if classes == 2 else classes)
     places = window.current()[-(_BUDGET // max(1, work) + 1) :]
-    if len(columns) < 2 or classes < 2 or len(places) < _FEWEST_ROWS:
+    if len(columns) < 2 or len(places) < _FEWEST_ROWS:
         return []
     slots = np.full(len(encoder.columns.live()), -1)
     slots[columns] = np.arange(len(columns))
@@ -114,7 +129,7 @@ def promising_pairs(state: State, room: int) -> list[tuple[int, int]]:
     rows, proba = window.rows[places], window.proba[places].astype(float)
     is_label = rows["label"][:, None] == np.arange(classes)
     errors = (is_label - proba) * (rows["weight"] / rows["weight"].mean())[:, None]
-    errors = errors.T[: 1 if classes == 2 else classes].copy()
+    errors = errors.T[: 1 if classes == 2 else classes].astype(np.float32, order="C")
     z, gain = _interactions(codes, codes.max(1) + np.int64(1), errors)
     loss = -np.log(proba[is_label].clip(0.01)).sum()
     taken = {frozenset(pair) for pair in encoder.pairs[["first", "second"]].tolist()}

@@ -1,7 +1,7 @@
 """When to re-select, the swap itself, and the record of swaps."""
 
 from collections import deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +13,9 @@ from nbstream.counting.state import State
 from nbstream.counting.watch import is_alarmed
 from nbstream.encoding.vocabulary import CHOSEN, DROPPED
 from nbstream.selection.activity import note_swap
-from nbstream.selection.choice import choose, silence_began
+from nbstream.selection.choice import choose
 from nbstream.selection.drift import drift_length, respond
+from nbstream.selection.window import Survey, silence_began
 
 NEVER = np.iinfo(np.int64).max
 _SHORTEST_WAIT, _MOST_WINDOWS_WAITED = 16, 16
@@ -49,7 +50,7 @@ class Selector:
     def ids_changed(self) -> None:
         self._chosen = None
 
-    def tend(self, state: State) -> bool:
+    def tend(self, state: State, surveyed: Callable[[], Survey]) -> bool:
         """Do what is due after a record. Returns whether the subset was swapped."""
         clock = state.clock[0]
         if is_alarmed(state.watch) and (length := drift_length(state.watch)):
@@ -60,7 +61,7 @@ class Selector:
             return False
         swap = None
         if clock["now"] >= clock["next_selection"] or self._one_fell_silent(state):
-            swap = _swap(state, self.method)
+            swap = _swap(state, self.method, surveyed())
             self._chosen = None
             clock["next_selection"] = clock["now"] + _wait(state)
         schedule_check(state)
@@ -78,7 +79,7 @@ class Selector:
 def _wait(state: State) -> int:
     """Short at the start and after a drift, and longer the longer the stream has been steady."""
     age, window = state.age(), int(state.window.used["limit"][0])
-    patience = min(max(window // 2, age // 16), _MOST_WINDOWS_WAITED * window)
+    patience = min(max(window, age // 8), _MOST_WINDOWS_WAITED * window)
     return min(max(_SHORTEST_WAIT, age // 4), patience)
 
 
@@ -90,9 +91,9 @@ def schedule_check(state: State) -> None:
     clock["holdout"] = _EAGER_HOLDOUT if state.age() < half else steady
 
 
-def _swap(state: State, method: str) -> Swap | None:
+def _swap(state: State, method: str, found: Survey) -> Swap | None:
     """Choose a subset and make it the active one. Returns None if nothing changed."""
-    choice = choose(state, method)
+    choice = choose(state, method, found)
     if choice is None:
         return None
     reason = "drift" if state.clock["drifted"][0] else "schedule"

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nbstream.arrays import Array
-from nbstream.counting.scoring import softmax
+from nbstream.counting.maths import softmax
 from nbstream.counting.tables import LASTING
 from nbstream.counting.textbook.gaussian import add_log_densities
 from nbstream.counting.textbook.state import FALSE, TRUE, State, is_flag, total_of, truth_of

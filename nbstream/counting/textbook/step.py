@@ -8,12 +8,14 @@ from nbstream.counting.tables import LASTING, take_back
 from nbstream.counting.textbook.gaussian import absorb
 from nbstream.counting.textbook.scoring import score
 from nbstream.counting.textbook.state import TRUE, State, note_level, total_of, truth_of
-from nbstream.encoding.encoder import Encoder, encode, is_crowded
+from nbstream.encoding.cells import Row
+from nbstream.encoding.encoder import Encoder, is_crowded
 from nbstream.encoding.hashing import hash_bytes
+from nbstream.encoding.items import encode
 from nbstream.encoding.vocabulary import ABSENT, BIN, CATEGORY, TOKEN, add, find
 from nbstream.jit import called, inlined
 
-_TRUE, _FALSE = np.frombuffer(b"true", np.uint8), np.frombuffer(b"false", np.uint8)
+_TRUE, _FALSE = np.frombuffer(b"true    ", np.uint8), np.frombuffer(b"false   ", np.uint8)
 
 
 @called
@@ -23,11 +25,11 @@ def _add_other_bool(encoder: Encoder, entry: int) -> bool:
     truth, owner = truth_of(vocabulary, entry), vocabulary.entries[entry]["feature"]
     if not truth:
         return True
-    word = _FALSE if truth == TRUE else _TRUE
-    key = hash_bytes(vocabulary.entries[owner]["key"], word, 0, len(word))
+    word, size = (_FALSE, 5) if truth == TRUE else (_TRUE, 4)
+    key = hash_bytes(vocabulary.entries[owner]["key"], word, 0, size)
     if find(vocabulary, encoder.index, key) != ABSENT:
         return True
-    return add(vocabulary, encoder.index, key, CATEGORY, owner, word) != ABSENT
+    return add(vocabulary, encoder.index, key, CATEGORY, owner, word[:size]) != ABSENT
 
 
 @inlined
@@ -56,9 +58,9 @@ def _count(state: State, item: np.void, label: int, weight: float) -> None:
 
 
 @inlined
-def step(state: State, data: Array, cells: Array, label: int, weight: float, answered: bool) -> int:
+def step(state: State, row: Row, label: int, weight: float, answered: bool) -> int:
     encoder, desk = state.encoder, state.desk
-    width = encode(encoder, data, cells, desk.items, weight > 0, False)
+    width = encode(encoder, row, desk.items, weight > 0, False)
     if width < 0:
         return -width
     desk.width[0], items = width, desk.items[:width]

@@ -1,0 +1,48 @@
+"""Between scores and probabilities, inside kernels."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nbstream.arrays import Array
+from nbstream.jit import inlined
+
+
+@inlined
+def quick_log(x: Any) -> Any:
+    """The natural log in float32. Unlike libm's, a loop over this one is vectorised."""
+    bits = np.float32(x).view(np.int32)
+    exponent = np.int32(np.int32(bits - np.int32(0x3F3504F3)) >> np.int32(23))
+    mantissa = np.int32(bits - np.int32(exponent << np.int32(23))).view(np.float32)
+    s = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
+    t = s * s
+    series = np.float32(2) + t * (
+        np.float32(2 / 3) + t * (np.float32(2 / 5) + t * np.float32(2 / 7))
+    )
+    return np.float32(exponent) * np.float32(math.log(2)) + s * series
+
+
+@inlined
+def likeliest(proba: Array, classes: int) -> int:
+    top = 0
+    for label in range(1, classes):
+        top = label if proba[label] > proba[top] else top
+    return top
+
+
+@inlined
+def softmax(scores: Array) -> None:
+    if len(scores) == 2:
+        odds = math.exp(scores[1] - scores[0])
+        scores[0], scores[1] = 1 / (1 + odds), 1 / (1 + 1 / odds)
+        return
+    top = -math.inf
+    for label in range(len(scores)):
+        top = max(top, scores[label])
+    total = 0.0
+    for label in range(len(scores)):
+        scores[label] = math.exp(scores[label] - top)
+        total += scores[label]
+    for label in range(len(scores)):
+        scores[label] /= total

@@ -1,0 +1,80 @@
+"""The keys of a text's tokens. These depend on no model, so another thread can list them early."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nbstream.arrays import Array, pooled
+from nbstream.encoding.cells import LISTED, LISTED_TOKEN, Chunk, row_of
+from nbstream.encoding.hashing import hash_bytes, mix
+from nbstream.encoding.tokens import LONGEST_SHAPE, TOKEN_BYTES, next_token, spell_shape
+from nbstream.jit import called, lean_kernel, signed
+from nbstream.memory import lowest_bit
+
+_APART = 1 << 32  # From the keys of a column's categories and bins.
+
+
+@called
+def list_tokens(
+    data: Array, at: int, end: int, column_key: Any, shapes: int, spelling: Array, tokens: Array
+) -> tuple[int, int, int]:
+    """Fill `tokens`, as far as they go: (where to go on from, how many, the shapes still due).
+
+    A text ends with a shape for each length of number in it, and `shapes` has a bit for each.
+    """
+    seed, count = mix(column_key, _APART), 0
+    while count < len(tokens) and at < end:
+        token, start = tokens[np.uint64(count)], at
+        at, size, digits = next_token(data, at, end, spelling)
+        if size:
+            token["key"], token["start"] = hash_bytes(seed, spelling, 0, size), start
+            count, shapes = count + 1, shapes | 1 << min(digits, LONGEST_SHAPE) & -2
+    while count < len(tokens) and shapes:
+        token, shape = tokens[count], lowest_bit(shapes)
+        token["key"], token["start"] = (
+            hash_bytes(seed, spelling, 0, spell_shape(spelling, shape)),
+            -shape,
+        )
+        count, shapes = count + 1, shapes & shapes - 1
+    return at, count, shapes
+
+
+@called
+def spell(token: np.void, data: Array, end: int, spelling: Array) -> int:
+    """A listed token's bytes again, for the few that turn out to be new. Returns their number."""
+    start = signed(token["start"])
+    return (
+        next_token(data, start, end, spelling)[1] if start >= 0 else spell_shape(spelling, -start)
+    )
+
+
+@lean_kernel
+def _list_early(chunk: Chunk, columns: Array, spelling: Array) -> None:
+    """Once the chunk's `tokens` are full, the other texts are left for the encoder to list."""
+    filled = 0
+    for row in range(len(chunk.bounds) - 1):
+        _, names, cells, _ = row_of(chunk, row)
+        for at in range(len(cells)):
+            cell, key = cells[at], names[at]["key"]
+            is_text = False
+            for column in columns:
+                is_text |= column == key
+            if is_text and cell["size"] > 0:
+                start, spare = signed(cell["start"]), chunk.tokens[filled:]
+                _, count, _ = list_tokens(
+                    chunk.data, start, start + cell["size"], key, signed(0), spelling, spare
+                )
+                if count == len(spare):
+                    return
+                cell["key"], cell["size"] = filled << 32 | count, LISTED - cell["size"]
+                filled += count
+
+
+def listed_early(chunks: Iterator[Chunk], columns: Array) -> Iterator[Chunk]:
+    """The same chunks, with the tokens of the columns that have these keys."""
+    spelling = np.zeros(TOKEN_BYTES, np.uint8)
+    for chunk in chunks:
+        chunk = chunk._replace(tokens=pooled(len(chunk.data) // 3, LISTED_TOKEN))
+        _list_early(chunk, columns, spelling)
+        yield chunk
