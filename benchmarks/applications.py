@@ -22,10 +22,20 @@ import feed_ranker
 import spam_filter
 
 RIVER_MAILS, CANDIDATES = 300, 500
+CORPORA = "spamassassin", "enron1", "enron4"
 
 
 def mail(data: Path, folder: Path) -> None:
-    table = pd.read_csv(data / "spamassassin.csv.gz").fillna("")
+    corpora = [pd.read_csv(data / f"{name}.csv.gz").fillna("") for name in CORPORA]
+    _race_text(corpora[0], folder)
+    _race_text(pd.concat(corpora, ignore_index=True), folder)
+    # No longer corpus is at hand. On later passes no word is new, for VW as for us.
+    _race_text(pd.concat(corpora * 4, ignore_index=True), folder)
+    if shutil.which("bogofilter"):
+        _beside_bogofilter(data / "spamassassin_raw.jsonl.gz", folder)
+
+
+def _race_text(table: pd.DataFrame, folder: Path) -> None:
     X, y = pd.DataFrame({"text": table["subject"] + " " + table["text"]}), table["label"] == "spam"
     sizes = X["text"].str.len()
     lines = (
@@ -34,9 +44,11 @@ def mail(data: Path, folder: Path) -> None:
     )
     (folder / "mail.vw").write_text("".join(lines))
 
+    sample = slice(None, None, len(y) // RIVER_MAILS)
+
     def river() -> None:
         model = feature_extraction.BagOfWords() | naive_bayes.MultinomialNB()
-        for text, spam in zip(X["text"][-RIVER_MAILS:], y[-RIVER_MAILS:], strict=True):
+        for text, spam in zip(X["text"][sample], y[sample], strict=True):
             model.predict_proba_one(text)
             model.learn_one(text, spam)
 
@@ -48,11 +60,9 @@ def mail(data: Path, folder: Path) -> None:
         "Vowpal Wabbit, already split": per(
             sizes.sum() / 1000, lambda: vowpalwabbit.Workspace(arg_list=arguments).finish()
         ),
-        "River BagOfWords | MultinomialNB": per(sizes[-RIVER_MAILS:].sum() / 1000, river),
+        "River BagOfWords | MultinomialNB": per(sizes[sample].sum() / 1000, river),
     }
-    race("Mail text, a kilobyte", rivals)
-    if shutil.which("bogofilter"):
-        _beside_bogofilter(data / "spamassassin_raw.jsonl.gz", folder)
+    race(f"The text of {len(y):,} mails, a kilobyte", rivals, 5)
 
 
 def _beside_bogofilter(corpus: Path, folder: Path) -> None:

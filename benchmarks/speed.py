@@ -9,6 +9,7 @@ import argparse
 import json
 import tempfile
 import tracemalloc
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -109,28 +110,33 @@ def files(folder: Path) -> None:
     )
 
 
-def loop(model, rows: list[dict], labels: list) -> float:
-    answers = []
+def loop(model, rows: Iterable[dict], labels: list) -> float:
+    wrong = 0
     for x, y in zip(rows, labels, strict=False):
-        answers.append(model.predict_proba_one(x))
+        wrong += model.predict_proba_one(x).get(y, 0) <= 0.5
         model.learn_one(x, y)
-    return float(
-        np.mean([answer.get(y, 0) <= 0.5 for answer, y in zip(answers, labels, strict=False)])
-    )
+    return wrong / len(labels)
+
+
+def one_hot(row: dict) -> dict:
+    return {f"{name}={value}": 1 for name, value in row.items()}
 
 
 def dicts(folder: Path) -> None:
     rows = categorical_table(DICT_ROWS).to_pylist()
     labels = [row.pop("label") == "yes" for row in rows]
-    one_hot = [{f"{name}={value}": 1 for name, value in row.items()} for row in rows]
+    coded = list(map(one_hot, rows))
     loop(StreamingNB(), rows[:FEW], labels)
     rivals = {
         "StreamingNB": per(DICT_ROWS, lambda: loop(StreamingNB(), rows, labels)),
+        "River LogisticRegression, from the same dicts": per(
+            DICT_ROWS, lambda: loop(linear_model.LogisticRegression(), map(one_hot, rows), labels)
+        ),
         "River LogisticRegression, already one-hot": per(
-            DICT_ROWS, lambda: loop(linear_model.LogisticRegression(), one_hot, labels)
+            DICT_ROWS, lambda: loop(linear_model.LogisticRegression(), coded, labels)
         ),
         "River CategoricalNB": per(
-            3 * FEW, lambda: loop(naive_bayes.CategoricalNB(), rows[: 3 * FEW], labels)
+            3 * FEW, lambda: loop(naive_bayes.CategoricalNB(), rows, labels[: 3 * FEW])
         ),
     }
     race("Dicts of 20 categories, a record", rivals)
@@ -169,12 +175,19 @@ def _race_frames(title: str, X: pd.DataFrame, coded: np.ndarray, y: np.ndarray, 
 
 
 def frames(folder: Path) -> None:
-    for rows, columns in (FRAME_ROWS, 20), (20_000, 20), (100_000, 200):
-        X = categorical_table(rows, columns).to_pandas()
-        y = (X.pop("label") == "yes").to_numpy(int)
+    for rows, columns, classes, kind in (
+        (FRAME_ROWS, 20, 2, "str"),
+        (FRAME_ROWS, 20, 2, "category"),
+        (20_000, 20, 2, "str"),
+        (100_000, 200, 2, "str"),
+        (500_000, 20, 20, "str"),
+    ):
+        X = categorical_table(rows, columns, classes).to_pandas()
+        y = pd.factorize(X.pop("label"))[0]
         coded = np.column_stack([pd.factorize(X[name])[0] for name in X])
         peer = partial(sk.CategoricalNB, min_categories=coded.max(0) + 1)
-        _race_frames(f"A frame of {rows:,} × {columns} categories, a row", X, coded, y, peer)
+        title = f"A frame of {rows:,} × {columns} {kind}, {classes} classes"
+        _race_frames(title, X.astype(kind), coded, y, peer)
     for classes in 2, 20:
         X, y = numeric_table(200_000, 20, classes)
         title = f"A frame of 200,000 × 20 numbers, {classes} classes"
@@ -188,8 +201,16 @@ def wide(folder: Path) -> None:
     for model in models.values():
         model.learn_many(X, y)
     rows, active = X[:300].to_dict("records"), len(models["selected"].selected)
+
+    def fresh(model) -> tuple[float, float]:
+        """As a consumer has them: made just now, and so still in the processor's cache."""
+        calls = (partial(model.predict_proba_one, dict(x.items())) for x in rows)
+        return np.mean([timed(call)[0] for call in calls]), np.nan
+
+    rivals = {name: partial(fresh, model) for name, model in models.items()}
+    race(f"Predicting with {active} of 5,000 columns, a new dict", rivals)
     for title, units, ask in (
-        ("a dict", 300, lambda model: [model.predict_proba_one(x) for x in rows]),
+        ("a stored dict", 300, lambda model: [model.predict_proba_one(x) for x in rows]),
         ("a frame's row", 3000, lambda model: model.predict_proba_many(X)),
     ):
         rivals = {name: per(units, partial(ask, model)) for name, model in models.items()}

@@ -45,7 +45,7 @@ def with_room(array: Array, length: int, enough: float = math.inf) -> Array:
     if len(array) >= length:
         return array
     # Spare rows take no memory until written. Arrays that go together must get as many each.
-    spare = max(length // 2, min(3 * length, _AMPLE_ROWS))
+    spare = max(length // 2, min(2 * length, _AMPLE_ROWS))
     return resized(array, int(max(length, min(enough, length + spare))))
 
 

@@ -24,6 +24,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # No reassociation: a sum must not depend on where a batch happens to end.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+_STEP = _OPTIONS | {"_nrt": False}
 
 # Inside kernels an int is an int64, and mixing one with an unsigned number would give a float.
 signed = cast(Callable[[Any], int], np.int64)
@@ -44,19 +45,19 @@ FINGERPRINT = _fingerprint()
 
 def inlined(function: F) -> F:
     """A step of a kernel. It allocates nothing, so it can skip reference counting."""
-    return cast(F, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function))
+    return cast(F, register_jitable(forceinline=True, **_STEP)(function))
 
 
 def unrolled(function: F) -> F:
     """Like `inlined`, but compiled anew for a constant argument, so that loops over it go."""
-    options = {"_nrt": False, "forceinline": True, **_OPTIONS}
+    options = _STEP | {"forceinline": True}
     overload(function, options, strict=False, prefer_literal=True)(lambda *arguments: function)
     return function
 
 
 def called(function: F) -> F:
     """Like `inlined`, for a step that is large or rare enough to be worth a real call."""
-    return cast(F, register_jitable(_nrt=False, **_OPTIONS)(function))
+    return cast(F, register_jitable(**_STEP)(function))
 
 
 def by_state(steps: Mapping[type, Callable[..., Any]]) -> Callable[..., Any]:
@@ -66,10 +67,9 @@ def by_state(steps: Mapping[type, Callable[..., Any]]) -> Callable[..., Any]:
         return steps[type(arguments[0])](*arguments)
 
     def choose(*arguments: Any) -> Callable[..., Any]:
-        step = steps[arguments[0].instance_class]
-        return lambda *arguments: step(*arguments)
+        return steps[arguments[0].instance_class]
 
-    overload(chosen, strict=False, jit_options={"_nrt": False, "forceinline": True})(choose)
+    overload(chosen, _STEP | {"forceinline": True}, strict=False)(choose)
     return chosen
 
 
@@ -96,6 +96,11 @@ def kernel(function: F) -> F:
 def lean_kernel(function: F) -> F:
     """A kernel that allocates nothing, so that its loops need not count references."""
     return _compiled(function, nogil=True, _nrt=False)
+
+
+def python_kernel(function: F) -> F:
+    """A lean kernel that keeps the GIL, so that it can touch Python's objects."""
+    return _compiled(function, nogil=False, _nrt=False)
 
 
 def brief_kernel(function: F) -> F:
@@ -170,7 +175,7 @@ class Handle:
 
 @primitive
 def borrow(typer: Any, handle: Any) -> Any:
-    """A handle's state, for an `inlined` or `called` step only: no reference is counted."""
+    """A handle's state, for steps and lean kernels only: no reference is counted."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         model = context.data_model_manager[handle.state]

@@ -21,39 +21,45 @@ _INDEX = ir.IntType(32)
 
 
 class _Quad(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Quad({dtype})")
+    """One quad, or `span` of them side by side. Beside those, one quad stands for that many."""
 
+    def __init__(self, dtype: Any, span: int = 1) -> None:
+        self.dtype, self.span = dtype, span
+        super().__init__(f"Quad({dtype}, {span})")
 
-def _vector(dtype: Any) -> Any:
-    return ir.VectorType(ir.FloatType() if dtype == types.float32 else ir.DoubleType(), LANES)
+    def vector(self) -> Any:
+        number = ir.FloatType() if self.dtype == types.float32 else ir.DoubleType()
+        return ir.VectorType(number, LANES * self.span)
 
 
 @register_model(_Quad)
 class _QuadModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, quad: _Quad) -> None:
-        super().__init__(manager, quad, _vector(quad.dtype))
+        super().__init__(manager, quad, quad.vector())
 
 
-def _pointer(context: Any, builder: Any, signature: Any, values: Any, dtype: Any) -> Any:
-    start = element(context, builder, signature.args, values, LANES)
-    return builder.bitcast(start, _vector(dtype).as_pointer())
+def _pointer(context: Any, builder: Any, signature: Any, values: Any, quad: _Quad) -> Any:
+    start = element(context, builder, signature.args, values, LANES * quad.span)
+    return builder.bitcast(start, quad.vector().as_pointer())
 
 
-def _spread(builder: Any, number: Any, kind: Any) -> Any:
-    vector = kind(ir.Undefined)
-    for place in range(kind.count):
-        vector = builder.insert_element(vector, number, _INDEX(place))
-    return vector
+def _repeated(builder: Any, vector: Any, lanes: int) -> Any:
+    places = ir.VectorType(_INDEX, lanes)([at % vector.type.count for at in range(lanes)])
+    return builder.shuffle_vector(vector, vector, places)
 
 
-def _as_quad(context: Any, builder: Any, value: Any, given: Any, dtype: Any) -> Any:
-    if isinstance(given, _Quad):
-        if given.dtype == dtype:
-            return value
-        return (builder.fptrunc if dtype == types.float32 else builder.fpext)(value, _vector(dtype))
-    return _spread(builder, context.cast(builder, value, given, dtype), _vector(dtype))
+def _spread(builder: Any, number: Any, lanes: int) -> Any:
+    alone = builder.insert_element(ir.VectorType(number.type, 1)(ir.Undefined), number, _INDEX(0))
+    return _repeated(builder, alone, lanes)
+
+
+def _as_quad(context: Any, builder: Any, value: Any, given: Any, quad: _Quad) -> Any:
+    if not isinstance(given, _Quad):
+        return _spread(builder, context.cast(builder, value, given, quad.dtype), LANES * quad.span)
+    value = _repeated(builder, value, LANES * quad.span)
+    if given.dtype == quad.dtype:
+        return value
+    return (builder.fptrunc if quad.dtype == types.float32 else builder.fpext)(value, quad.vector())
 
 
 @primitive
@@ -64,7 +70,7 @@ def count_below(typer: Any, array: Any, number: Any) -> Any:
         kind = ir.VectorType(ir.DoubleType(), 16)
         start = context.make_array(array)(context, builder, values[0]).data
         given = builder.load(builder.bitcast(start, kind.as_pointer()), align=8)
-        is_below = builder.fcmp_ordered("<", given, _spread(builder, values[1], kind))
+        is_below = builder.fcmp_ordered("<", given, _spread(builder, values[1], kind.count))
         return builder.zext(
             builder.ctpop(builder.bitcast(is_below, ir.IntType(16))), ir.IntType(64)
         )
@@ -72,31 +78,43 @@ def count_below(typer: Any, array: Any, number: Any) -> Any:
     return types.int64(array, types.float64), build
 
 
+def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    pointer = _pointer(context, builder, signature, values, signature.return_type)
+    return builder.load(pointer, align=4)
+
+
+@primitive
+def load_several(typer: Any, array: Any, at: Any, span: Any) -> Any:
+    """`span` must be a constant."""
+    if not isinstance(span, types.Literal):
+        return None
+    return _Quad(array.dtype, span.literal_value)(array, at, span), _load
+
+
 @primitive
 def load(typer: Any, array: Any, at: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = _pointer(context, builder, signature, values, array.dtype)
-        return builder.load(pointer, align=4)
-
-    return _Quad(array.dtype)(array, at), build
+    return _Quad(array.dtype)(array, at), _load
 
 
 @primitive
-def store(typer: Any, array: Any, at: Any, quad: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = _pointer(context, builder, signature, values, array.dtype)
-        builder.store(_as_quad(context, builder, values[2], quad, array.dtype), pointer, align=4)
-        return context.get_dummy_value()
+def store(typer: Any, array: Any, at: Any, given: Any) -> Any:
+    quad = _Quad(array.dtype, getattr(given, "span", 1))
 
-    return types.none(array, at, quad), build
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = _pointer(context, builder, signature, values, quad)
+        builder.store(_as_quad(context, builder, values[2], given, quad), pointer, align=4)
+
+    return types.none(array, at, given), build
 
 
 def _conversion(dtype: Any) -> Callable[..., Any]:
     def convert(typer: Any, value: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return _as_quad(context, builder, values[0], value, dtype)
+        quad = _Quad(dtype, getattr(value, "span", 1))
 
-        return _Quad(dtype)(value), build
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return _as_quad(context, builder, values[0], value, quad)
+
+        return quad(value), build
 
     return primitive(convert)
 
@@ -129,12 +147,12 @@ def root(typer: Any, quad: Any) -> Any:
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:
-    """quad ∘ quad, or quad ∘ number, at the precision of the left one."""
+    """quad ∘ quad, or quad ∘ number, at the precision and span of the left one."""
 
     @primitive
     def apply(typer: Any, left: Any, right: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            other = _as_quad(context, builder, values[1], right, left.dtype)
+            other = _as_quad(context, builder, values[1], right, left)
             return getattr(builder, instruction)(values[0], other)
 
         return left(left, right), build

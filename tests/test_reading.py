@@ -97,3 +97,19 @@ def test_a_code_with_no_category_is_refused():
     column = pa.DictionaryArray.from_arrays([0, 9, 1], ["a", "b"], safe=False)
     with pytest.raises(InputError, match="'v' has a code"):
         StreamingNB().learn_many(pa.table({"v": column}), [0, 1, 0])
+
+
+def test_columns_in_pieces_that_do_not_line_up():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(50, size=200_000)
+    words = pa.array([f"word{code}" for code in codes])
+    whole = pa.table({"word": words, "coded": words.dictionary_encode(), "number": codes / 7})
+    cuts = [0, 90_000, 90_000, 130_001], [0, 7, 150_000], [0, 90_000]
+    pieces = [
+        pa.chunked_array([cells.chunk(0)[a:b] for a, b in zip(own, [*own[1:], None], strict=True)])
+        for cells, own in zip(whole.columns, cuts, strict=True)
+    ]
+    models = StreamingNB(), StreamingNB()
+    for model, X in zip(models, [whole, pa.table(pieces, whole.column_names)], strict=True):
+        model.learn_many(X, codes % 3)
+    assert models[0].to_bytes() == models[1].to_bytes()

@@ -1,4 +1,4 @@
-"""The one kernel. Every record, alone or in a batch, for either model, goes through `_run`."""
+"""The one kernel. Every record, alone or in a batch, for either model, goes through it."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
@@ -7,6 +7,7 @@ import numpy as np
 from numba import boolean, float64, int64
 
 from nbstream import cpython
+from nbstream.arrays import Array
 from nbstream.counting import state as streaming_state
 from nbstream.counting import step as streaming_step
 from nbstream.counting.desk import CHORES, DONE, NEW_CLASS, Desk, Rows
@@ -18,11 +19,10 @@ from nbstream.encoding.records import chunk_for, read_record
 from nbstream.jit import (
     Handle,
     borrow,
-    brief_kernel,
     by_state,
-    called,
     inlined,
-    kernel,
+    lean_kernel,
+    python_kernel,
     signed,
     undispatched,
 )
@@ -56,8 +56,9 @@ def _answer(desk: Desk, rows: Rows, row: int) -> None:
     rows.choices[np.uint64(row)] = choice
 
 
-@called
-def _run(model: Any, job: Any, start: int, end: int, answered: bool) -> tuple[int, int]:
+@lean_kernel
+def run_rows(model: Any, job: Any, start: int, end: int, answered: bool) -> tuple[int, int]:
+    """Go from row `start` until `end`, or until Python is needed: (next row, status)."""
     state, (chunk, rows) = borrow(model), borrow(job)
     desk, totals = state.desk, state.tables.totals
     for row in range(start, end):
@@ -79,41 +80,18 @@ def _run(model: Any, job: Any, start: int, end: int, answered: bool) -> tuple[in
     return end, DONE
 
 
-@kernel
-def run_rows(model: Any, job: Any, start: int, end: int, answered: bool) -> tuple[int, int]:
-    """Go from row `start` until `end`, or until Python is needed: (next row, status)."""
-    return _run(model, job, start, end, answered)
-
-
 @inlined
-def _run_one(
-    model: Any,
-    job: Any,
-    x: int,
-    spelled: int,
-    wanted: int,
-    is_plain: bool,
-    label: int,
-    weight: float,
-) -> int:
-    chunk, rows = borrow(job)
-    rows.places[0], rows.weights[0] = label, weight
-    filled = read_record(x, spelled, wanted, is_plain, chunk, signed(0), signed(0))
-    return -filled if filled < 0 else _run(model, job, signed(0), signed(1), weight == 0)[1]
-
-
-@inlined
-def _write_answer(job: Any, classes: int, answer: int) -> None:
-    proba, place = borrow(job).rows.proba, 0
-    for at in range(proba.shape[1]):
+def _write_answer(proba: Array, classes: int, answer: int) -> None:
+    place = 0
+    for at in range(len(proba)):
         _, place, label, _ = cpython.next_item(classes, place, 0, 0)
-        number = cpython.new_float(proba[0, at])
+        number = cpython.new_float(proba[at])
         if number:
             cpython.set_item(answer, label, number)
             cpython.release(number)
 
 
-@brief_kernel
+@python_kernel
 def run_record(
     model: Any,
     job: Any,
@@ -133,9 +111,16 @@ def run_record(
     marked = marked if cpython.set_size(marked) else 0
     is_plain = how == cpython.true()
     wanted = 0 if is_plain or how == cpython.none() else how
-    status = _run_one(model, job, cpython.address_of(x), marked, wanted, is_plain, label, weight)
+    chunk, rows = borrow(job)
+    rows.places[0], rows.weights[0] = label, weight
+    filled = read_record(
+        cpython.address_of(x), marked, wanted, is_plain, chunk, signed(0), signed(0)
+    )
+    if filled < 0:
+        return -filled
+    status = run_rows(model, job, signed(0), signed(1), weight == 0)[1]
     if status == DONE and cpython.address_of(answer) != cpython.none():
-        _write_answer(job, cpython.address_of(classes), cpython.address_of(answer))
+        _write_answer(rows.proba[0], cpython.address_of(classes), cpython.address_of(answer))
     return status
 
 

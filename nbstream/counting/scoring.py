@@ -21,7 +21,7 @@ from nbstream.encoding.encoder import Columns
 from nbstream.encoding.vocabulary import BIN, CATEGORY
 from nbstream.jit import brief_kernel, called, inlined, unrolled
 from nbstream.memory import prefetch
-from nbstream.simd import double, lane, load, single, store, summed
+from nbstream.simd import double, lane, load, load_several, single, store, summed
 
 # An item with something to say. `scale` is 0 if inactive, and 1/√tokens within a text.
 _WITNESS = record(entry="u4", column="u4", z="f4", scale="f4")
@@ -40,6 +40,7 @@ class Sheet(NamedTuple):
     known: Array  # Those of them that have been counted before.
     evidence: Array  # witness × class but the first × table, flat
     class_shares: Array  # class × table
+    sums: Array  # (evidence, evidence times offsets) × class × table
     inputs: Array  # class × SHARED: what each shared weight multiplies
     baseline: Array  # class: the score before any evidence
     timing: Array  # Which shared weights gave that.
@@ -64,6 +65,7 @@ class Sheet(NamedTuple):
             np.zeros(width, _WITNESS),
             zeros([width * classes * TABLES + _PADDING], np.float32),
             np.zeros((classes, TABLES), np.float32),
+            np.zeros((2, classes, TABLES)),
             np.zeros((classes, SHARED)),
             np.zeros(classes),
             np.zeros(1, np.int64),
@@ -85,13 +87,22 @@ class Sheet(NamedTuple):
 
 @unrolled
 def _call_witnesses(
-    sheet: Sheet, tables: Tables, columns: Columns, items: Array, inactive_too: bool, classes: int
-) -> int:
-    """List the items to be heard, and put their likelihood ratios on the sheet."""
+    sheet: Sheet,
+    tables: Tables,
+    columns: Columns,
+    items: Array,
+    inactive_too: bool,
+    classes: int,
+    span: int,
+) -> bool:
+    """List the items to be heard, and put their likelihood ratios on the sheet.
+
+    Returns whether any of them is a number.
+    """
     smoothing, in_records = single(_SMOOTHING / max(classes, 1)), single(1) / load(tables.unit, 0)
     first_share = load(sheet.class_shares, 0) if classes else smoothing
     used = speaking = 0
-    has_texts = False
+    has_texts = has_numbers = False
     for at in range(len(items) if len(items) > _MANY else 0):
         prefetch(tables.counts, items[at]["entry"] * classes * TABLES * items[at]["active"])
     for at in range(len(items) if classes else 0):
@@ -108,9 +119,12 @@ def _call_witnesses(
             first * in_records + smoothing,
             records * first_share + smoothing,
         )
-        for label in range(1, classes):
-            found = load(tables.counts, start + label * TABLES) * in_records + smoothing
-            expected = records * load(sheet.class_shares, label * TABLES) + smoothing
+        for group in range(1, classes, span):
+            label = min(group, classes - span)
+            found = (
+                load_several(tables.counts, start + label * TABLES, span) * in_records + smoothing
+            )
+            expected = load_several(sheet.class_shares, label * TABLES, span) * records + smoothing
             ratio = found * first_expected / (expected * first_found)
             store(sheet.evidence, (used * (classes - 1) + label - 1) * TABLES, ratio)
         # One never counted keeps its place, or each store would wait for the counts before it.
@@ -120,6 +134,7 @@ def _call_witnesses(
         if item["kind"] > CATEGORY:
             if item["kind"] == BIN:
                 witness["z"] = standardise(columns.table[column], item["number"])
+                has_numbers = True
             else:
                 has_texts = True
         if lane(total, LASTING) > 0:
@@ -128,7 +143,7 @@ def _call_witnesses(
             witness["scale"], witness["z"] = 0.0, _UNKNOWN
     sheet.used[0] = used
     sheet.used[1] = _damp_texts(sheet.witnesses[:used]) if has_texts else speaking
-    return used
+    return has_numbers
 
 
 @inlined
@@ -144,11 +159,6 @@ def _damp_texts(witnesses: Array) -> int:
             for witness in witnesses[start:end]:
                 witness["scale"] *= np.float32(1 / math.sqrt(tokens))
     return speaking
-
-
-@inlined
-def _evidence(sheet: Sheet, at: int, label: int, classes: int) -> Any:
-    return load(sheet.evidence, (at * (classes - 1) + label - 1) * TABLES)
 
 
 @inlined
@@ -171,34 +181,41 @@ def gather(
     items: Array,
     inactive_too: bool,
     classes: int,
+    span: int,
 ) -> None:
-    """Work out the sheet's `inputs`. Inactive items never move them, but can be apportioned."""
+    """Work out the sheet's `inputs`, `span` classes at a time.
+
+    Inactive items never move them, but can be apportioned.
+    """
     class_shares(tables, sheet.class_shares, classes)
-    used = _call_witnesses(sheet, tables, columns, items, inactive_too, classes)
-    evidence = sheet.evidence
+    has_numbers = _call_witnesses(sheet, tables, columns, items, inactive_too, classes, span)
+    used, evidence, inputs = sheet.used[0], sheet.evidence, sheet.inputs
     for at in range((used * (classes - 1) * TABLES + _PADDING - 1) // _PADDING * _PADDING):
         evidence[at] = quick_log(abs(evidence[at]) + np.float32(1e-37))
-    for label in range(classes):
+    for group in range(1, classes, span):
+        label = min(group, classes - span)
         # float32 terms add exactly in float64, so the order of a record's keys does not matter.
-        by_tables, offsets = load(sheet.given_inputs, label * SHARED), double(0)
-        slopes = sheet.given_inputs[label, SLOPES]
-        for at in range(used if label else 0):
-            witness = sheet.witnesses[at]
-            by_table = _evidence(sheet, at, label, classes) * witness["scale"]
+        by_tables = offsets = double(load_several(sheet.class_shares, 0, span)) * 0
+        for at in range(used):
+            witness, start = sheet.witnesses[at], (at * (classes - 1) + label - 1) * TABLES
+            by_table = load_several(evidence, start, span) * witness["scale"]
             by_tables, offsets = (
                 by_tables + by_table,
                 offsets + by_table * _offsets(weights, witness),
             )
-            if witness["z"]:
-                slopes += _slope(weights, witness, label) * witness["scale"]
-        inputs, prior = sheet.inputs[label], quick_log(sheet.class_shares[label, LASTING])
-        store(inputs, 0, by_tables)
-        inputs[PRIOR] = prior
-        inputs[RECENT_PRIOR] = quick_log(sheet.class_shares[label, RECENT]) - prior
-        inputs[OFFSETS], inputs[SLOPES] = (
-            summed(offsets) + sheet.given_inputs[label, OFFSETS],
-            slopes,
-        )
+        store(sheet.sums, label * TABLES, by_tables)
+        store(sheet.sums, (classes + label) * TABLES, offsets)
+    for label in range(classes):
+        own, given = inputs[label], sheet.given_inputs[label]
+        store(own, 0, load(sheet.sums, label * TABLES) + load(given, 0))
+        own[OFFSETS] = summed(load(sheet.sums, (classes + label) * TABLES)) + given[OFFSETS]
+        own[PRIOR] = prior = quick_log(sheet.class_shares[label, LASTING])
+        own[RECENT_PRIOR] = quick_log(sheet.class_shares[label, RECENT]) - prior
+        slopes = given[SLOPES]
+        for at in range(used if has_numbers and label else 0):
+            witness = sheet.witnesses[at]
+            slopes += _slope(weights, witness, label) * witness["scale"] if witness["z"] else 0.0
+        own[SLOPES] = slopes
 
 
 @called
@@ -211,7 +228,11 @@ def gather_for_any(
     inactive_too: bool,
 ) -> None:
     """`gather`, compiled once for any number of classes."""
-    gather(sheet, tables, weights, columns, items, inactive_too, len(sheet.proba))
+    classes = len(sheet.proba)
+    if classes > 4:
+        gather(sheet, tables, weights, columns, items, inactive_too, classes, 4)
+    else:
+        gather(sheet, tables, weights, columns, items, inactive_too, classes, 1)
 
 
 @inlined
@@ -245,7 +266,7 @@ def apportion(sheet: Sheet, weights: Weights, shares: Array) -> int:
         if witness["z"] != _UNKNOWN:
             sheet.known[known], shares[known, 0] = witness, 0.0
             for label in range(1, classes):
-                by_table = _evidence(sheet, at, label, classes)
+                by_table = load(sheet.evidence, (at * (classes - 1) + label - 1) * TABLES)
                 offset, slope = (
                     summed(by_table * _offsets(weights, witness)),
                     _slope(weights, witness, label),

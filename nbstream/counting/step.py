@@ -106,7 +106,7 @@ def step(state: State, record: Row, label: int, weight: float, answered: bool) -
     held_out = learn and luck < clock["holdout"]
     # The same steps, but with a constant 2 the compiler unrolls every loop over the classes.
     if classes == 2:
-        gather(sheet, state.tables, state.weights, encoder.columns, items, held_out, 2)
+        gather(sheet, state.tables, state.weights, encoder.columns, items, held_out, 2, 1)
         decide(sheet, state.weights, PROMPT, sheet.proba, 2)
     else:
         gather_for_any(sheet, state.tables, state.weights, encoder.columns, items, held_out)

@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nbstream.arrays import Array
-from nbstream.encoding.frames import column_names, string_buffers
+from nbstream.encoding.frames import column_names
+from nbstream.encoding.pieces import string_buffers
 from nbstream.errors import InputError, RecordError
 from nbstream.jit import inlined, lean_kernel
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from nbstream.encoding.frames import string_buffers
+from nbstream.encoding.pieces import string_buffers
 
 BLOCK_BYTES = 1 << 22  # Also the longest row that is sure to be read.
 _MOST_BAD_AT_ONCE = 10_000

@@ -64,14 +64,16 @@ def standardise(column: np.void, number: float) -> float:
 def observe(column: np.void, bins: Array, place: int, number: float) -> bool:
     """Take note of a number. Returns whether its bin could now be split."""
     column["numbers"] += 1
-    rate = 1.0 / min(column["numbers"], _MOMENTS_MEMORY)
+    is_young = column["numbers"] < _MOMENTS_MEMORY
+    rate = 1 / column["numbers"] if is_young else 1 / _MOMENTS_MEMORY
     gap = number - column["mean"]
     z = abs(gap) * column["sharpness"]
     if z > _WILDEST_Z:
         gap *= _WILDEST_Z / z  # One wild value must not flatten every later z.
     column["mean"] += rate * gap
     column["variance"] = variance = (1 - rate) * (column["variance"] + rate * gap * gap)
-    column["sharpness"] = 1 / math.sqrt(variance) if variance > 0 else 0.0
+    if is_young or z > _FARTHEST_Z or not z or column["numbers"] & 7 == 0:  # Or it barely moved.
+        column["sharpness"] = 1 / math.sqrt(variance) if variance > 0 else 0.0
 
     bin_ = bins[np.uint64(place)]
     bin_["mass"] += np.float32(1)

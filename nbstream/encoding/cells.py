@@ -19,7 +19,7 @@ CELL = record(key="u8", start="u4", size="i4")
 # place of the first, over their number.
 MISSING, NUMBER, LISTED = 0, -1, -2
 # `start` is where to read a token again. For a shape it is minus the number of digits.
-LISTED_TOKEN = record(key="u8", start="i8")
+LISTED_TOKEN = record(key="u8", start="i4", repeats="i4")
 
 # Few enough that cells are still in the processor's cache when the kernel reads them.
 CELLS_PER_CHUNK = 1 << 16

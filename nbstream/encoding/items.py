@@ -70,7 +70,7 @@ def _look_up(
         if count == len(items):
             return TOO_WIDE
         before = visits[np.uint64(found)]
-        visits[np.uint64(found)] = max(before, this_pass) + 1
+        visits[np.uint64(found)] = max(before, this_pass) + token["repeats"]
         items[np.uint64(count)]["entry"] = found
         count += before < this_pass
     return count

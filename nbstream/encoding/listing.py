@@ -9,7 +9,7 @@ from nbstream.arrays import Array, pooled
 from nbstream.encoding.cells import LISTED, LISTED_TOKEN, Chunk, row_of
 from nbstream.encoding.hashing import hash_bytes, mix
 from nbstream.encoding.tokens import LONGEST_SHAPE, TOKEN_BYTES, next_token, spell_shape
-from nbstream.jit import called, lean_kernel, signed
+from nbstream.jit import called, inlined, lean_kernel, signed
 from nbstream.memory import lowest_bit
 
 _APART = 1 << 32  # From the keys of a column's categories and bins.
@@ -28,7 +28,11 @@ def list_tokens(
         token, start = tokens[np.uint64(count)], at
         at, size, digits = next_token(data, at, end, spelling)
         if size:
-            token["key"], token["start"] = hash_bytes(seed, spelling, 0, size), start
+            token["key"], token["start"], token["repeats"] = (
+                hash_bytes(seed, spelling, 0, size),
+                start,
+                1,
+            )
             count, shapes = count + 1, shapes | 1 << min(digits, LONGEST_SHAPE) & -2
     while count < len(tokens) and shapes:
         token, shape = tokens[count], lowest_bit(shapes)
@@ -36,6 +40,7 @@ def list_tokens(
             hash_bytes(seed, spelling, 0, spell_shape(spelling, shape)),
             -shape,
         )
+        token["repeats"] = 1
         count, shapes = count + 1, shapes & shapes - 1
     return at, count, shapes
 
@@ -49,8 +54,26 @@ def spell(token: np.void, data: Array, end: int, spelling: Array) -> int:
     )
 
 
+@inlined
+def _fold_repeats(tokens: Array, places: Array) -> int:
+    """Most of them, which is enough to spare the encoder. Returns how many tokens are left."""
+    count = np.uint64(0)
+    for token in tokens:
+        key, slot = token["key"], token["key"] & np.uint64(len(places) - 1)
+        tokens[count]["key"], tokens[count]["start"], tokens[count]["repeats"] = (
+            key,
+            token["start"],
+            0,
+        )
+        place = min(np.uint64(places[slot]), count)
+        place = place if tokens[place]["key"] == key else count
+        tokens[place]["repeats"] += 1
+        places[slot], count = place, count + np.uint64(place == count)
+    return signed(count)
+
+
 @lean_kernel
-def _list_early(chunk: Chunk, columns: Array, spelling: Array) -> None:
+def _list_early(chunk: Chunk, columns: Array, spelling: Array, places: Array) -> None:
     """Once the chunk's `tokens` are full, the other texts are left for the encoder to list."""
     filled = 0
     for row in range(len(chunk.bounds) - 1):
@@ -67,14 +90,15 @@ def _list_early(chunk: Chunk, columns: Array, spelling: Array) -> None:
                 )
                 if count == len(spare):
                     return
+                count = _fold_repeats(spare[:count], places)
                 cell["key"], cell["size"] = filled << 32 | count, LISTED - cell["size"]
                 filled += count
 
 
 def listed_early(chunks: Iterator[Chunk], columns: Array) -> Iterator[Chunk]:
     """The same chunks, with the tokens of the columns that have these keys."""
-    spelling = np.zeros(TOKEN_BYTES, np.uint8)
+    spelling, places = np.zeros(TOKEN_BYTES, np.uint8), np.zeros(4096, np.uint32)
     for chunk in chunks:
         chunk = chunk._replace(tokens=pooled(len(chunk.data) // 3, LISTED_TOKEN))
-        _list_early(chunk, columns, spelling)
+        _list_early(chunk, columns, spelling, places)
         yield chunk

@@ -21,7 +21,7 @@ from nbstream.encoding.cells import (
 from nbstream.encoding.hashing import column_key
 from nbstream.encoding.values import INT_TAG, pack_name, plain
 from nbstream.errors import InputError, RecordError
-from nbstream.jit import brief_kernel, called, inlined, signed, undispatched
+from nbstream.jit import called, inlined, python_kernel, signed, undispatched
 from nbstream.memory import array_at, prefetch
 
 Record = Mapping[Any, Any]
@@ -172,7 +172,7 @@ def read_record(
     return filled
 
 
-@brief_kernel
+@python_kernel
 def _read_records(
     records: Any, spelled: Any, plain_row: int, first: int, chunk: Chunk, row: int, filled: int
 ) -> tuple[int, int, int]:

@@ -31,6 +31,7 @@ from nbstream.models.labels import Costs, Targets, check_class_count, check_labe
 
 # Each value has counts for each class, so with more classes than this fewer values are kept.
 _CLASSES_AT_FULL_SIZE = 32
+_CHUNKS_AHEAD = 6  # So that the second thread has work while the first does chores.
 
 
 class Answers(NamedTuple):
@@ -185,7 +186,9 @@ class Engine:
                 places, targets.codes, targets.weights, len(self.classes) + new, answered
             )
             done, classes = 0, len(self.classes)
-        for chunk in ahead(self.chunks_of(batch)) if batch.is_large else batch.chunks():
+        for chunk in (
+            ahead(self.chunks_of(batch), _CHUNKS_AHEAD) if batch.is_large else batch.chunks()
+        ):
             span = slice(done, done + len(chunk.bounds) - 1)
             with self.lock:
                 if len(self.classes) > classes:  # Another thread has taught some.

@@ -8,7 +8,7 @@ from nbstream.arrays import Array
 from nbstream.counting.maths import quick_log, softmax
 from nbstream.counting.samples import Sample
 from nbstream.encoding.vocabulary import TOKEN
-from nbstream.jit import kernel
+from nbstream.jit import kernel, signed
 from nbstream.memory import prefetch
 
 _REFITS, _SETTLED = 4, 0.02
@@ -23,36 +23,36 @@ def _evidence(
     classes = reservoir.shares.shape[1]
     summed = np.zeros((candidates, len(places), classes))
     plain, text = np.zeros((candidates + 1, classes)), np.zeros((candidates + 1, classes))
-    tokens = np.zeros(candidates + 1)
+    tokens = np.zeros(candidates + 1, np.int64)
     for out in range(len(places)):
         row = reservoir.rows[places[out]]
         end = row["start"] + row["size"]
         for held in reservoir.entries[row["start"] : end]:
             prefetch(vocabulary, held)
-        for at in range(row["start"], end):
-            entry = vocabulary[reservoir.entries[np.uint64(at)]]
-            tier = min(tiers[entry["feature"]], candidates)
+        for at in range(np.uint64(row["start"]), np.uint64(end)):
+            entry, after = vocabulary[reservoir.entries[at]], signed(at) + 1
+            tier = np.uint64(min(tiers[entry["feature"]], candidates))
             if entry["kind"] < TOKEN:
-                for label in range(classes):
+                for label in range(1, classes):  # Shares are relative to the first class.
                     plain[tier, label] += reservoir.shares[at, label]
                 continue
             tokens[tier] += 1
-            for label in range(classes):
+            for label in range(1, classes):
                 text[tier, label] += reservoir.shares[at, label]
-            if at + 1 == end or vocabulary[reservoir.entries[at + 1]]["column"] != entry["column"]:
+            if after == end or vocabulary[reservoir.entries[after]]["column"] != entry["column"]:
                 for label in range(classes):
                     total = heard = 0.0
-                    for tier in range(candidates):
-                        total, heard = total + text[tier, label], heard + tokens[tier]
-                        summed[tier, out, label] += total / math.sqrt(max(heard, 1.0))
-                        text[tier, label] = 0.0
-                tokens.fill(0.0)
+                    for size in range(candidates):
+                        total, heard = total + text[size, label], heard + tokens[size]
+                        summed[size, out, label] += total / math.sqrt(max(heard, 1.0))
+                        text[size, label] = 0.0
+                tokens.fill(0)
         for label in range(classes):
             total = 0.0
-            for tier in range(candidates):
-                total += plain[tier, label]
-                summed[tier, out, label] += total
-                plain[tier, label] = 0.0
+            for size in range(candidates):
+                total += plain[size, label]
+                summed[size, out, label] += total
+                plain[size, label] = 0.0
     return summed
 
 
