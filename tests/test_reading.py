@@ -2,6 +2,7 @@
 
 import re
 import sys
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from streams import taught
+from streams import MARKS, mixed, taught
 
 from nbstream import InputError, NaiveBayes, StreamingNB
 
@@ -113,3 +114,22 @@ def test_columns_in_pieces_that_do_not_line_up():
     for model, X in zip(models, [whole, pa.table(pieces, whole.column_names)], strict=True):
         model.learn_many(X, codes % 3)
     assert models[0].to_bytes() == models[1].to_bytes()
+
+
+def test_a_prepared_batch_is_for_its_own_model_alone():
+    X, y = mixed(200)
+    plain, early = StreamingNB(**MARKS), StreamingNB(**MARKS)
+    plain.learn_many(X, y)
+    ready = early.prepare_many(X)
+    early.learn_many(ready, y)
+    assert early.to_bytes() == plain.to_bytes()
+    with pytest.raises(InputError, match="another model"):
+        plain.learn_many(ready, y)
+
+
+def test_a_discarded_model_is_freed_at_once():
+    model = StreamingNB()
+    model.learn_many(*mixed(50))
+    engine = weakref.ref(model._engine)
+    del model
+    assert engine() is None

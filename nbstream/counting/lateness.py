@@ -3,7 +3,7 @@
 A record is learnt straight after the one before it, so the weights come to rely on all that
 neighbours share. A prediction made while many labels are still on their way has no such help.
 A second set of shared weights is therefore taught on the tables as they were some records ago.
-It answers for a record that looks less like the last one learnt than its successor would.
+The less a record looks like the last one learnt, the more say that set has.
 """
 
 import math
@@ -21,8 +21,10 @@ from nbstream.jit import called, inlined, signed
 from nbstream.simd import load, store
 
 _SHORTEST_LAG, _LONGEST_LAG = 100, 400  # Records.
+_YOUTH, _MOST_SHARE, _LEAST_SHARE = 4000, 1 / 8, 1 / 32
 _LIKENESS_KEPT = np.float32(0.998)
-_TELLING_Z, _ENOUGH_LESSONS, _CLEAR_LOG_ODDS = 4.0, 32, 1.0
+_TELLING_Z, _ENOUGH_LESSONS = 4.0, 32
+_MOST_SAY = 0.8  # The late weights have had far fewer lessons.
 
 
 @inlined
@@ -36,26 +38,25 @@ def _mark(state: State, items: Array) -> int:
 
 
 @inlined
-def seems_late(state: State, items: Array) -> bool:
+def lateness_of(state: State, items: Array) -> float:
+    """The late weights' say, by the odds that this does not follow the last record learnt."""
     window, weights, entries = state.window, state.weights, state.encoder.vocabulary.entries
     if not (weights.lateness[0]["shows"] and weights.lateness[0]["lessons"] >= _ENOUGH_LESSONS):
-        return False
+        return 0.0
     rows, marked, log_odds = window.used[0]["rows"], _mark(state, items), 0.0
     for row in window.rows[max(0, rows - 1) : rows]:
         for held in window.entries[row["start"] : row["start"] + row["size"]]:
             entry, is_same = entries[held], signed(state.encoder.visits[held] >= marked)
-            is_active = entries[entry["feature"]]["standing"] != DROPPED
-            log_odds += weights.likeness[entry["column"], ODDS, is_same] * is_active
-    return log_odds > _CLEAR_LOG_ODDS
+            if entry["kind"] < TOKEN and entries[entry["feature"]]["standing"] != DROPPED:
+                log_odds += weights.likeness[entry["column"], ODDS, is_same]
+    return _MOST_SAY / (1 + math.exp(-log_odds))
 
 
 @inlined
 def _set_odds(likeness: Array) -> bool:
     """Returns whether neighbours share this column's value clearly more often than others do."""
-    near, far = (
-        likeness[PROMPT, 0] + likeness[PROMPT, 1] + 2,
-        likeness[LATE, 0] + likeness[LATE, 1] + 2,
-    )
+    near = likeness[PROMPT, 0] + likeness[PROMPT, 1] + 2
+    far = likeness[LATE, 0] + likeness[LATE, 1] + 2
     same_near, same_far = (likeness[PROMPT, 1] + 1) / near, (likeness[LATE, 1] + 1) / far
     variance = same_near * (1 - same_near) / near + same_far * (1 - same_far) / far
     tells = same_near - same_far > _TELLING_Z * math.sqrt(variance)
@@ -71,14 +72,11 @@ def _compare(state: State, row: np.void, timing: int, marked: int) -> bool:
     for held in state.window.entries[row["start"] : row["start"] + row["size"]]:
         entry = state.encoder.vocabulary.entries[held]
         if entry["kind"] < TOKEN:
-            likeness, is_same = (
-                state.weights.likeness[entry["column"]],
-                state.encoder.visits[held] >= marked,
-            )
-            for outcome in range(2):
-                likeness[timing, outcome] = (
-                    likeness[timing, outcome] * _LIKENESS_KEPT + (outcome == is_same) + 1e-12
-                )
+            likeness = state.weights.likeness[entry["column"]]
+            is_same = state.encoder.visits[held] >= marked
+            for outcome in range(2):  # The tiny term keeps a count from becoming denormal.
+                faded = likeness[timing, outcome] * _LIKENESS_KEPT + 1e-12
+                likeness[timing, outcome] = faded + (outcome == is_same)
             if timing == PROMPT:
                 shows |= _set_odds(likeness)
     return shows
@@ -117,9 +115,14 @@ def _wind_back(state: State, items: Array, since: int, marked: int) -> None:
     tables.floor_at_zero(earlier, len(items) + 1)
 
 
+@inlined
+def share_rehearsed(now: int) -> float:
+    return max(_LEAST_SHARE, _MOST_SHARE * _YOUTH / max(now, _YOUTH))
+
+
 @called
 def rehearse(state: State, items: Array, label: int, weight: float, luck: float) -> bool:
-    """Treat a record as if it had come a while ago. Returns whether that used the sheet."""
+    """Learn from a record as if it had come a while ago. Returns whether that used the sheet."""
     window, weights, sheet = state.window, state.weights, state.sheet
     rows, lateness = window.used[0]["rows"], weights.lateness[0]
     first = rows - int(_SHORTEST_LAG + luck * (_LONGEST_LAG - _SHORTEST_LAG))
@@ -140,7 +143,7 @@ def rehearse(state: State, items: Array, label: int, weight: float, luck: float)
     gather_for_any(
         sheet, sheet.earlier, weights, state.encoder.columns, sheet.stand_ins[: len(items)], False
     )
-    decide(sheet, weights, LATE, sheet.proba, classes)
+    decide(sheet, weights, 1.0, sheet.proba, classes)
     if sheet.used[1]:
         follow_shared(weights, LATE, sheet, label, weight, classes)
     return True

@@ -15,7 +15,16 @@ from nbstream.arrays import Array, record, zeros
 from nbstream.counting.desk import Desk
 from nbstream.counting.maths import quick_log, softmax
 from nbstream.counting.tables import LASTING, RECENT, TABLES, Tables, class_shares
-from nbstream.counting.weights import OFFSETS, PRIOR, RECENT_PRIOR, SHARED, SLOPES, Weights
+from nbstream.counting.weights import (
+    LATE,
+    OFFSETS,
+    PRIOR,
+    PROMPT,
+    RECENT_PRIOR,
+    SHARED,
+    SLOPES,
+    Weights,
+)
 from nbstream.encoding.bins import standardise
 from nbstream.encoding.encoder import Columns
 from nbstream.encoding.vocabulary import BIN, CATEGORY
@@ -43,7 +52,7 @@ class Sheet(NamedTuple):
     sums: Array  # (evidence, evidence times offsets) × class × table
     inputs: Array  # class × SHARED: what each shared weight multiplies
     baseline: Array  # class: the score before any evidence
-    timing: Array  # Which shared weights gave that.
+    shared: Array  # SHARED: the weights that gave that
     # While candidates are scored, what they share: its items come first on the desk.
     given: Array
     given_inputs: Array  # class × SHARED
@@ -68,7 +77,7 @@ class Sheet(NamedTuple):
             np.zeros((2, classes, TABLES)),
             np.zeros((classes, SHARED)),
             np.zeros(classes),
-            np.zeros(1, np.int64),
+            np.zeros(SHARED),
             np.zeros(1, _GIVEN),
             np.zeros((classes, SHARED)),
             np.zeros(classes),
@@ -241,14 +250,21 @@ def _weighed(shared: Array, by_table: Any, offset: float, slope: float) -> float
 
 
 @unrolled
-def decide(sheet: Sheet, weights: Weights, timing: int, proba: Array, classes: int) -> None:
-    """Turn the sheet's `inputs` into probabilities."""
-    shared, sheet.timing[0] = weights.shared[timing], timing
+def decide(sheet: Sheet, weights: Weights, lateness: float, proba: Array, classes: int) -> None:
+    """Turn the sheet's `inputs` into probabilities. `lateness` is the late weights' say, 0 to 1."""
+    shared = sheet.shared
+    for at in range(0, SHARED, TABLES):
+        prompt, late = (
+            load(weights.shared, PROMPT * SHARED + at),
+            load(weights.shared, LATE * SHARED + at),
+        )
+        store(shared, at, prompt + (late - prompt) * lateness)
     for label in range(classes):
         inputs = sheet.inputs[label]
         if sheet.used[1] or sheet.given[0]["speaking"]:
             trusted = shared[PRIOR] * inputs[PRIOR] + shared[RECENT_PRIOR] * inputs[RECENT_PRIOR]
-            baseline = trusted + weights.biases[label, 1, 0]
+            # A bias follows the last few labels closely, so it is of no use without them.
+            baseline = trusted + weights.biases[label, 1, 0] * (1 - lateness)
         else:
             # Those weights were fitted beside evidence, and mean nothing without it.
             baseline = inputs[PRIOR] + weights.biases[label, 0, 0]
@@ -260,7 +276,7 @@ def decide(sheet: Sheet, weights: Weights, timing: int, proba: Array, classes: i
 @inlined
 def apportion(sheet: Sheet, weights: Weights, shares: Array) -> int:
     """List the `known`, with their shares of each class's score before any `scale`."""
-    classes, shared, known = len(sheet.proba), weights.shared[sheet.timing[0]], 0
+    classes, shared, known = len(sheet.proba), sheet.shared, 0
     for at in range(sheet.used[0]):
         witness = sheet.witnesses[at]
         if witness["z"] != _UNKNOWN:

@@ -19,13 +19,14 @@ def _within(values: Array, end: float, what: str) -> None:
     _require(((values >= 0) & (values < end)).all(), what)
 
 
-def check_sample(sample: Sample, entries: int, classes: int, kept_classes: int) -> None:
+def check_sample(sample: Sample, now: int, entries: int, classes: int, kept_classes: int) -> None:
     rows, size = sample.rows, len(sample.entries)
     _require(sample.used.shape == (1,) and sample.used["limit"][0] > 0, "sample")
     _require(sample.used[0].item()[:2] == (len(rows), size), "sample size")
     _require(sample.shares.shape == (size, kept_classes), "sample evidence")
     _require(sample.proba.shape == (len(rows), classes), "sample evidence")
     _within(sample.entries, entries, "sample entry")
+    _within(rows["time"], now, "sample time")
     _within(rows["label"], classes, "sample label")
     _within(rows["size"], size + 1, "sample row")
     _require(rows["size"].sum() == size, "sample row")

@@ -63,8 +63,8 @@ class Learnt(NamedTuple):
         soundness.check_finite(self.watch.losses, (HISTORY,))
         self.card.check(classes)
         soundness.check_clock(self.clock[0])
-        soundness.check_sample(self.window, entries, classes, 0)
-        soundness.check_sample(self.reservoir, entries, classes, classes)
+        soundness.check_sample(self.window, self.clock["now"][0], entries, classes, 0)
+        soundness.check_sample(self.reservoir, self.clock["now"][0], entries, classes, classes)
 
     def evicted(self) -> Self:
         return self.keeping(survivors(self.vocabulary, self.columns, self.tables))

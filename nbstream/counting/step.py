@@ -6,12 +6,12 @@ from typing import Any
 from nbstream.arrays import Array
 from nbstream.counting import samples, scorecard, tables
 from nbstream.counting.desk import CHORES, DONE, NO_ROOM
-from nbstream.counting.lateness import rehearse, seems_late
+from nbstream.counting.lateness import lateness_of, rehearse, share_rehearsed
 from nbstream.counting.maths import likeliest, softmax
 from nbstream.counting.scoring import apportion, decide, gather, gather_for_any
 from nbstream.counting.state import State
 from nbstream.counting.watch import is_alarmed, note_loss
-from nbstream.counting.weights import LATE, PROMPT, follow_loss
+from nbstream.counting.weights import follow_loss
 from nbstream.encoding import bins as binning
 from nbstream.encoding import encoder as encoding
 from nbstream.encoding.cells import Row
@@ -22,8 +22,7 @@ from nbstream.encoding.vocabulary import BIN, CATEGORY
 from nbstream.jit import called, inlined, signed
 
 # After this many records with no drift, the weights follow an ever smaller share of them.
-_YOUTH, _LEAST_SHARE, _SURPRISE = 6000, 1 / 16, 0.1
-_MOST_REHEARSED, _LEAST_REHEARSED = 1 / 8, 1 / 32
+_YOUTH, _LEAST_SHARE, _SURPRISE = 25_000, 1 / 16, 0.1
 
 
 @called
@@ -86,9 +85,60 @@ def _unlearn(state: State, items: Array, label: int, weight: float) -> None:
 
 
 @inlined
+def _keep(
+    state: State, items: Array, label: int, weight: float, wrongness: float, luck: float
+) -> None:
+    """In the reservoir if `luck` is below 1, and otherwise in the window."""
+    window = state.window
+    if luck < 1:
+        row = _hold_out(state, label, weight, luck)
+    else:
+        for other in range(len(state.sheet.proba)):
+            window.proba[window.used[0]["rows"], other] = state.sheet.proba[other]
+        row = samples.append(window, items, label, weight, state.clock[0]["now"])
+    row["fingerprint"], row["wrongness"] = state.encoder.fingerprint[0], wrongness
+
+
+@inlined
+def _review(state: State, label: int, weight: float, luck: float) -> None:
+    """Note how the prediction on the sheet did, and move the weights."""
+    sheet, clock, classes = state.sheet, state.clock[0], len(state.sheet.proba)
+    note_loss(state.watch, sheet.proba[label])
+    scorecard.note(state.card, sheet.proba, likeliest(sheet.proba, classes), label, clock["now"])
+    share = max(_LEAST_SHARE, _YOUTH / max(clock["now"] - clock["epoch"], _YOUTH))
+    # Surprises are too few to sample, as a rare class shows, so each counts for less instead.
+    lesson = weight * (share if sheet.proba[label] < _SURPRISE else luck < share)
+    if lesson and classes == 2:
+        follow_loss(state.weights, sheet, label, lesson, 2)
+    elif lesson:
+        follow_loss(state.weights, sheet, label, lesson, classes)
+
+
+@inlined
+def _has_room(state: State, width: int) -> bool:
+    vocabulary = state.encoder.vocabulary
+    return (
+        samples.has_room(state.window, width)
+        and samples.has_room(state.reservoir, width)
+        and vocabulary.used[0]["entries"] + width <= len(vocabulary.entries)  # Bins may split.
+    )
+
+
+@inlined
+def _has_chores(state: State) -> bool:
+    return (
+        state.clock[0]["now"] >= state.clock[0]["next_check"]
+        or is_alarmed(state.watch)
+        or encoding.is_crowded(state.encoder)
+        or samples.is_overfull(state.window)
+        or samples.is_overfull(state.reservoir)
+    )
+
+
+@inlined
 def step(state: State, record: Row, label: int, weight: float, answered: bool) -> int:
     """Score a record, then learn it if its weight is positive. A negative one unlearns it."""
-    encoder, desk, clock = state.encoder, state.desk, state.clock[0]
+    encoder, desk, clock, weights = state.encoder, state.desk, state.clock[0], state.weights
     sheet, learn, classes = state.sheet, weight > 0, len(state.tables.totals)
     given = sheet.given[0]["items"]
     width = encode(encoder, record, desk.items[given:], learn, True)
@@ -97,80 +147,49 @@ def step(state: State, record: Row, label: int, weight: float, answered: bool) -
         width -= given if width >= 0 else 0
     if width < 0:
         return -width
+    if learn and not _has_room(state, width):
+        return NO_ROOM
     desk.width[0], items = width, desk.items[given : given + width]
     if weight < 0:
         _unlearn(state, items, label, -weight)
         return DONE
 
     luck = uniform(mix(clock["seed"], clock["now"]))
-    held_out = learn and luck < clock["holdout"]
+    # The first record of a class could not have been got right, so it is no lesson in trust.
+    foreseeable = learn and state.tables.totals[label, tables.LASTING] > 0
+    held_out = foreseeable and luck < clock["holdout"]
     # The same steps, but with a constant 2 the compiler unrolls every loop over the classes.
     if classes == 2:
-        gather(sheet, state.tables, state.weights, encoder.columns, items, held_out, 2, 1)
-        decide(sheet, state.weights, PROMPT, sheet.proba, 2)
+        gather(sheet, state.tables, weights, encoder.columns, items, held_out, 2, 1)
+        decide(sheet, weights, 0.0, sheet.proba, 2)
     else:
-        gather_for_any(sheet, state.tables, state.weights, encoder.columns, items, held_out)
-        decide(sheet, state.weights, PROMPT, sheet.proba, classes)
-    is_late = answered and seems_late(state, desk.items[: given + width])
-    if is_late:
-        decide(sheet, state.weights, LATE, desk.proba, classes)
+        gather_for_any(sheet, state.tables, weights, encoder.columns, items, held_out)
+        decide(sheet, weights, 0.0, sheet.proba, classes)
+    lateness = lateness_of(state, desk.items[: given + width]) if answered else 0.0
+    if lateness:
+        decide(sheet, weights, lateness, desk.proba, classes)
     elif answered:
         for other in range(classes):
             desk.proba[other] = sheet.proba[other]
     if not learn:
         return DONE
-    entries = encoder.vocabulary.used[0]["entries"]
-    if not (
-        samples.has_room(state.window, width)
-        and samples.has_room(state.reservoir, width)
-        and entries + width <= len(encoder.vocabulary.entries)  # Each number may split a bin.
-    ):
-        return NO_ROOM
 
-    # The first record of a class could not have been got right, so it is no lesson in trust.
-    foreseeable = state.tables.totals[label, tables.LASTING] > 0
-    share = max(_LEAST_SHARE, _YOUTH / max(clock["now"] - clock["epoch"], _YOUTH))
-    rehearsed = max(_LEAST_REHEARSED, share * _MOST_REHEARSED)
-    turn = (1 - luck) / rehearsed
-    if turn < 1 and foreseeable and rehearse(state, items, label, weight, turn):
-        gather_for_any(sheet, state.tables, state.weights, encoder.columns, items, held_out)
-        decide(sheet, state.weights, PROMPT, sheet.proba, classes)
-    if held_out and foreseeable:
-        if is_late:
-            decide(sheet, state.weights, PROMPT, sheet.proba, classes)
-        row = _hold_out(state, label, weight, luck / clock["holdout"])
-    else:
-        for other in range(classes):
-            state.window.proba[state.window.used[0]["rows"], other] = sheet.proba[other]
-        row = samples.append(state.window, items, label, weight, clock["now"])
+    # Whatever the answer was, a record being learnt does follow the one before it.
+    turn = (1 - luck) / share_rehearsed(clock["now"])
+    is_rehearsed = foreseeable and turn < 1 and rehearse(state, items, label, weight, turn)
+    if is_rehearsed:
+        gather_for_any(sheet, state.tables, weights, encoder.columns, items, held_out)
+    if is_rehearsed or (lateness and held_out):
+        decide(sheet, weights, 0.0, sheet.proba, classes)
     wrongness = 1 - sheet.proba[label] if foreseeable else 1.0
-    row["fingerprint"], row["wrongness"] = encoder.fingerprint[0], wrongness
+    _keep(state, items, label, weight, wrongness, luck / clock["holdout"] if held_out else 1.0)
     if foreseeable:
-        note_loss(state.watch, sheet.proba[label])
-        scorecard.note(
-            state.card, sheet.proba, likeliest(sheet.proba, classes), label, clock["now"]
-        )
-    # Surprises are too few to sample, as a rare class shows, so each counts for less instead.
-    lesson = weight * foreseeable * (share if sheet.proba[label] < _SURPRISE else luck < share)
-    if lesson:
-        if classes == 2:
-            follow_loss(state.weights, sheet, label, lesson, 2)
-        else:
-            follow_loss(state.weights, sheet, label, lesson, classes)
+        _review(state, label, weight, luck)
     scorecard.teach_baselines(state.card, label)
     tables.advance(state.tables)
-    _count(
-        state, record, items, label, tables.add_to_totals(state.tables, label, weight, wrongness)
-    )
+    amounts = tables.add_to_totals(state.tables, label, weight, wrongness)
+    _count(state, record, items, label, amounts)
     if state.tables.unit[tables.RECENT] > tables.LARGEST_UNIT:
         tables.rescale(state.tables, encoder.vocabulary.used[0]["entries"])
     clock["now"] += 1
-
-    has_chores = (
-        clock["now"] >= clock["next_check"]
-        or is_alarmed(state.watch)
-        or encoding.is_crowded(encoder)
-        or samples.is_overfull(state.window)
-        or samples.is_overfull(state.reservoir)
-    )
-    return CHORES if has_chores else DONE
+    return CHORES if _has_chores(state) else DONE

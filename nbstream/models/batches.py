@@ -16,8 +16,9 @@ class Prepared:
 
     is_large = False
 
-    def __init__(self, rows: int, width: int, chunks: Iterable[Chunk]) -> None:
-        self._rows, self.width, self._chunks = rows, width, list(chunks)
+    def __init__(self, batch: Batch, chunks: Iterable[Chunk], spelled: frozenset[Hashable]) -> None:
+        self._rows, self.width, self._chunks = len(batch), batch.width, list(chunks)
+        self.spelled = spelled
 
     def __len__(self) -> int:
         return self._rows
@@ -31,6 +32,8 @@ def read_batch(
 ) -> Batch:
     """A frame's columns are read only if they are among those that `wanted` gives."""
     if isinstance(X, Prepared):
+        if X.spelled is not spelled:  # The same object, since text and ids are read differently.
+            raise InputError("X was prepared by another model")
         return X
     if isinstance(X, list | tuple):
         return RecordBatch(X, spelled)

@@ -126,7 +126,7 @@ class Classifier(base.Classifier):
         """Read X, raising what `learn_many` would. This model's batch methods take the result."""
         batch = read_batch(X, self._engine.spelled)
         self._engine.check_width(batch.width)
-        return Prepared(len(batch), batch.width, self._engine.chunks_of(batch))
+        return Prepared(batch, self._engine.chunks_of(batch), self._engine.spelled)
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """`learn_one` for each row of a frame, an array or a list of dicts."""

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
@@ -43,7 +44,7 @@ class Answers(NamedTuple):
 
 
 class Engine:
-    """Callers hold `lock` around `run_record` and while they read the state.
+    """Callers hold `lock` around `attempt` and `run_record`, and while they read the state.
 
     Chores run under the same hold as the record that caused them, so a swap is atomic.
     """
@@ -80,7 +81,7 @@ class Engine:
 
     def adopt(self, state: Any) -> None:
         self._handle, self.state = Handle(state), state
-        self.attempt: Callable[..., int] = self._bind
+        self._unbind()
         self._columns_used = state.encoder.columns.used
         self._active_columns: tuple[int, list[Hashable]] = (-1, [])
         self.set_costs(self.costs)
@@ -88,15 +89,19 @@ class Engine:
     def _make_room_for_one(self, cells: int) -> None:
         job = kernel.Job.for_one(cells, len(self.classes))
         self._alone, self._room, self.choice = Handle(job), cells, job.rows.choices
-        self.attempt = self._bind
+        self._unbind()
 
     def set_costs(self, costs: Costs) -> None:
         self.costs, self.state.desk.balanced[0] = costs, costs == "balanced"
         by_label = costs if isinstance(costs, dict) else {}
         self.state.desk.costs[:] = [by_label.get(label, 1.0) for label in self.classes]
 
+    def _unbind(self) -> None:
+        """`attempt` is `kernel.run_record` from its `x` on, loaded only if it is ever called."""
+        # Through a proxy, or a cycle would keep a discarded model's arrays alive.
+        self.attempt: Callable[..., int] = functools.partial(Engine._bind, weakref.proxy(self))
+
     def _bind(self, *arguments: object) -> int:
-        # Bound late, so that a model used only on batches never loads this entry point.
         run = kernel.for_records(self._handle, self._alone)
         fixed = self._handle.address, self._alone.address, self.spelled, self.classes
         self.attempt = functools.partial(run, *fixed)
@@ -145,11 +150,9 @@ class Engine:
             return active if 3 * len(active) < len(x) else None
         return None
 
-    def run_record(
-        self, x: records.Record, label: int, weight: float, answer: dict[Any, float] | None = None
-    ) -> None:
-        """Learn (weight above 0) or unlearn (below 0) one record, or put its scores in `answer`."""
-        self.persist(self.attempt(x, None, label, weight, answer), x, None, label, weight, answer)
+    def run_record(self, x: records.Record, label: int, weight: float) -> None:
+        """Score, learn (weight above 0) or unlearn (below 0) one record."""
+        self.persist(self.attempt(x, None, label, weight, None), x, None, label, weight, None)
 
     def persist(
         self,
@@ -186,9 +189,8 @@ class Engine:
                 places, targets.codes, targets.weights, len(self.classes) + new, answered
             )
             done, classes = 0, len(self.classes)
-        for chunk in (
-            ahead(self.chunks_of(batch), _CHUNKS_AHEAD) if batch.is_large else batch.chunks()
-        ):
+        chunks = self.chunks_of(batch)
+        for chunk in ahead(chunks, _CHUNKS_AHEAD) if batch.is_large else chunks:
             span = slice(done, done + len(chunk.bounds) - 1)
             with self.lock:
                 if len(self.classes) > classes:  # Another thread has taught some.
