@@ -81,10 +81,10 @@ def _rows(file: Path) -> Iterator[tuple[Attributes, int]]:
         for name in {"user_id", "item_id", "genres", "label"}.difference(reader.fieldnames):
             sys.exit(f"{file} has no column {name!r}; it must be comma-separated, with a header")
         for row in reader:
+            if not any(str(cell or "").strip() for cell in row.values()):
+                continue
             if None in row or None in row.values():
                 sys.exit(f"{file}, line {reader.line_num}: too many or too few fields")
-            if not any(row.values()):
-                continue
             if (label := _LIKED.get(row["label"].strip().lower())) is None:
                 sys.exit(f"{file}, line {reader.line_num}: the label must be 1 or 0")
             x = {

@@ -116,6 +116,26 @@ def test_a_respelled_column_is_not_taken_for_a_missing_one(cli, outcome):
     assert "knows as 'size'" in cli("predict", "m", "b.csv").stderr
 
 
+@pytest.mark.parametrize("name", ["b.csv", "b.jsonl"])
+def test_decomposed_accents_are_the_same_category(cli, outcome, name):
+    outcome("town,label\n" + "Liège,a\n서울,b\n" * 9, "--model", "m", roles=RUN[:2])
+    asked = pd.DataFrame({"town": ["Liège", "서울"]})["town"].str.normalize("NFD").to_frame()
+    Path(name).write_text(
+        asked.to_csv(index=False)
+        if name == "b.csv"
+        else asked.to_json(orient="records", lines=True)
+    )
+    answers = pd.read_csv(io.StringIO(cli("predict", "m", name).stdout))
+    assert answers.iloc[:, 0].tolist() == ["a", "b"]
+
+
+def test_values_written_another_way_than_in_learning_get_a_note(cli, outcome):
+    outcome(CLEAN, "--model", "m")
+    Path("b.csv").write_text(CLEAN.replace(",colour", ",Colour").replace("\ncolour", "\nColour"))
+    assert "none of the first values of colour," in cli("predict", "m", "b.csv").stderr
+    assert "none of" not in cli("predict", "m", "a.csv").stderr
+
+
 def test_a_late_word_or_a_late_start_changes_no_earlier_row(outcome):
     start = "v,w,label\n" + "".join(f"{i % 90},,{i % 90 > 40}\n" for i in range(1_000_000))
     outcome(start, "--output", "short.csv", roles=RUN[:2])

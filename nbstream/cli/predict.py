@@ -63,6 +63,11 @@ def predict_file(
                 X = block.without(set(block.columns()) - known)
                 with locating_errors(source, block):
                     answers = model.answer_many(X)
+                if not records and (strange := model.strange_columns(X[:1000])):
+                    terminal.note(
+                        f"The model knows none of the first values of {terminal.listed(strange)}, "
+                        "so they have no say. Were they written another way when it learnt?"
+                    )
                 writer.write(
                     answers.proba,
                     answers.choices,

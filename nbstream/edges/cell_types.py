@@ -6,6 +6,7 @@ before it, and that the size of the reader's blocks cannot matter.
 
 import contextlib
 import re
+import unicodedata
 from collections.abc import Callable, Container, Hashable
 from typing import Any
 
@@ -114,7 +115,7 @@ class CellTypes:
             name
             for row in rows
             for name, cell in row.items()
-            if type(cell) is str and _MAY_CHANGE.match(cell)
+            if type(cell) is str and (_MAY_CHANGE.match(cell) or not cell.isascii())
         }
         for name in filter(is_wanted, sorted(doubtful)):
             places = [at for at, row in enumerate(rows) if type(row.get(name)) is str]
@@ -131,6 +132,7 @@ class CellTypes:
 
     def _typed(self, strings: Any, name: str, spelled: bool) -> Any:
         """Strings, numbers or a union of both. A `spelled` column has no numbers."""
+        strings = _composed(strings)
         found = _survey(*string_buffers(strings))
         if found & _PADDED:
             strings = pc.utf8_trim_whitespace(strings)
@@ -161,6 +163,16 @@ class CellTypes:
             numbers = pc.replace_substring_regex(numbers, self._mark, "")
         numbers = pc.replace_substring(numbers, self._decimal, ".").cast(pa.float64())
         return pa.UnionArray.from_sparse(is_number.cast(pa.int8()), [strings, numbers])
+
+
+def _composed(strings: Any) -> Any:
+    """Some systems save é as e and an accent. No such mark has a first byte below CC."""
+    if string_buffers(strings)[0].max(initial=0) < 0xCC:
+        return strings
+    if not pc.any(pc.match_substring_regex(strings, r"[\pM\x{1100}-\x{11ff}]")).as_py():
+        return strings
+    cells = [cell and unicodedata.normalize("NFC", cell) for cell in strings.to_pylist()]
+    return pa.array(cells, strings.type)
 
 
 def _refuse_dressed_numbers(strings: Any, is_number: Any, name: str) -> None:

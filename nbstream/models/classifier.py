@@ -9,6 +9,7 @@ from river import base
 
 from nbstream.arrays import unflatten
 from nbstream.atomic import replacing
+from nbstream.counting.familiarity import strange_columns
 from nbstream.counting.scorecard import Scorecard
 from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.records import Record
@@ -127,6 +128,12 @@ class Classifier(base.Classifier):
         batch = read_batch(X, self._engine.spelled)
         self._engine.check_width(batch.width)
         return Prepared(batch, self._engine.chunks_of(batch), self._engine.spelled)
+
+    def strange_columns(self, X: Any) -> list[Hashable]:
+        """The active columns in which 20 rows or more have a category, and none was ever learnt."""
+        with self._engine.lock:
+            batch = read_batch(X, self._engine.spelled, self._engine.active_columns)
+            return strange_columns(self._engine.state.encoder, batch)
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """`learn_one` for each row of a frame, an array or a list of dicts."""
