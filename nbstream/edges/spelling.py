@@ -11,7 +11,7 @@ import pandas as pd
 from nbstream.arrays import Array
 from nbstream.encoding.values import is_missing, spell
 from nbstream.errors import InputError, RecordError
-from nbstream.models.labels import Targets, check_class_count, check_label, factorise
+from nbstream.models.labels import Targets, check_class_count, check_label, factorise, taught_codes
 
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9]\d{0,17})(\.0)?")
 _BOOLS = {"true": True, "false": False}
@@ -89,9 +89,9 @@ class Labels:
 
     def targets(self, places: Array) -> Targets:
         """A row with no class is only predicted."""
-        codes = places + 1
-        taught = np.flatnonzero(np.bincount(codes)[1:]) + 1
-        return Targets([None, *self.classes], codes, (places >= 0).astype(float), taught.tolist())
+        labels = [*self.classes, None]
+        taught = [code for code in taught_codes(len(labels), places) if labels[code] is not None]
+        return Targets(labels, places, (places >= 0).astype(float), taught)
 
     def column(self, places: Array) -> Any:
         categories = pd.Index(self.classes, dtype=object, tupleize_cols=False)

@@ -21,10 +21,9 @@ MISSING, NUMBER, LISTED = 0, -1, -2
 # `start` is where to read a token again. For a shape it is minus the number of digits.
 LISTED_TOKEN = record(key="u8", start="i4", repeats="i4")
 
-# Few enough that cells are still in the processor's cache when the kernel reads them.
-CELLS_PER_CHUNK = 1 << 16
-BYTES_PER_CHUNK = 1 << 19
-CELLS_WORTH_A_THREAD = 4 * CELLS_PER_CHUNK
+# Enough to hide Python's work on each chunk, and few enough to stay in the processor's cache.
+CELLS_PER_CHUNK, BYTES_PER_CHUNK = 1 << 17, 1 << 20
+CELLS_WORTH_A_THREAD = 2 * CELLS_PER_CHUNK
 LARGEST_VALUE, _LARGEST_RECORD = 1 << 24, 1 << 30  # Bytes.
 SPARE_BYTES = 64  # After a chunk's last string, so that many bytes can be moved at once.
 

@@ -32,7 +32,7 @@ from nbstream.models.labels import Costs, Targets, check_class_count, check_labe
 
 # Each value has counts for each class, so with more classes than this fewer values are kept.
 _CLASSES_AT_FULL_SIZE = 32
-_CHUNKS_AHEAD = 6  # So that the second thread has work while the first does chores.
+_CHUNKS_AHEAD = 3  # So that the second thread has work while the first does chores.
 
 
 class Answers(NamedTuple):

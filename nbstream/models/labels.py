@@ -55,8 +55,10 @@ def check_costs(costs: Any) -> Costs:
 
 
 def _weights(w: Any, rows: int) -> Array:
+    if w is None:
+        return np.ones(rows)
     try:
-        weights = np.array(np.broadcast_to(np.asarray(1.0 if w is None else w, float), rows))
+        weights = np.array(np.broadcast_to(np.asarray(w, float), rows))
     except (TypeError, ValueError):
         raise InputError(f"w must be a number, or {rows} numbers: one for each row") from None
     check_weight(weights.min(initial=0.0).item())
@@ -83,7 +85,14 @@ def factorise(y: Any) -> tuple[list[Any], Array]:
             raise InputError(f"a label must be a string, a number or a bool: {error}") from None
     else:
         raise InputError("y must be one column of labels")
-    return [None, *labels.tolist()], np.asarray(codes, np.int64) + 1  # Missing ones were -1.
+    # A missing one has the code -1, which is the last label's.
+    return [*labels.tolist(), None], np.require(codes, np.int64, ["C", "W"])
+
+
+def taught_codes(labels: int, codes: Array) -> list[int]:
+    is_taught = np.zeros(labels, bool)
+    is_taught[codes] = True
+    return np.flatnonzero(is_taught).tolist()
 
 
 def check_targets(y: Any, w: Any, rows: int) -> Targets:
@@ -93,11 +102,13 @@ def check_targets(y: Any, w: Any, rows: int) -> Targets:
     if len(codes) != rows:
         raise InputError(f"X has {rows} rows but y has {len(codes)} labels")
     weights = _weights(w, rows)
-    taught = np.flatnonzero(np.bincount(codes, weights)).tolist()
+    taught = taught_codes(len(labels), codes if w is None else codes[weights > 0])
     check_class_count(len(taught))
     for code in taught:
         try:
             labels[code] = check_label(labels[code])
         except InputError as error:
-            raise RecordError(int(((codes == code) & (weights > 0)).argmax()), str(error)) from None
+            raise RecordError(
+                int(((codes % len(labels) == code) & (weights > 0)).argmax()), str(error)
+            ) from None
     return Targets(labels, codes, weights, taught)
