@@ -100,6 +100,10 @@ def test_a_row_of_units_is_not_learnt(outcome):
     assert skipped == outcome(f"v,w,label\n{rows}", roles=roles)
 
 
+def test_a_byte_that_is_not_utf8_is_noticed_far_into_a_file(outcome):
+    assert "--encoding" in outcome(b"v,label\n" + b"x,a\n" * 1_100_000 + b"\xe9,b\n", roles=RUN[:2])
+
+
 def test_a_marked_zip_code_keeps_its_zero(outcome):
     outcome(
         "zip,label\n" + "01234,a\n1234,b\n" * 9,

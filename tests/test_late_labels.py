@@ -38,7 +38,7 @@ def test_late_predictions_do_not_lean_on_what_only_prompt_labels_show():
     assert log_loss(late(StreamingNB(), 200)) < 1.15 * best
 
 
-def test_prompt_predictions_still_do():
+def test_prompt_predictions_still_use_the_latest_labels():
     assert error(StreamingNB().predict_learn_many(X, Y), Y) < 0.25
 
 

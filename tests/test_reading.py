@@ -127,6 +127,14 @@ def test_a_prepared_batch_is_for_its_own_model_alone():
         plain.learn_many(ready, y)
 
 
+@pytest.mark.parametrize("classes", [2, 3, 5, 6, 9, 12])
+def test_every_class_gets_its_own_evidence_however_many_there_are(classes):
+    y = np.arange(100 * classes) % classes
+    X, model = pd.DataFrame({"word": y.astype(str), "number": y}), StreamingNB()
+    model.learn_many(X.sample(frac=1, random_state=0), pd.Series(y).sample(frac=1, random_state=0))
+    assert np.diag(model.predict_proba_many(X[:classes])[range(classes)]).min() > 0.9
+
+
 def test_a_discarded_model_is_freed_at_once():
     model = StreamingNB()
     model.learn_many(*mixed(50))

@@ -124,15 +124,12 @@ def _call_witnesses(
         for label in range(1, classes):
             total = total + load(tables.counts, start + label * TABLES)
         records = total * in_records
-        first_found, first_expected = (
-            first * in_records + smoothing,
-            records * first_share + smoothing,
-        )
+        first_found = first * in_records + smoothing
+        first_expected = records * first_share + smoothing
         for group in range(1, classes, span):
-            label = min(group, classes - span)
-            found = (
-                load_several(tables.counts, start + label * TABLES, span) * in_records + smoothing
-            )
+            label = min(group, classes - span)  # The last group may overlap the one before it.
+            counts = load_several(tables.counts, start + label * TABLES, span)
+            found = counts * in_records + smoothing
             expected = load_several(sheet.class_shares, label * TABLES, span) * records + smoothing
             ratio = found * first_expected / (expected * first_found)
             store(sheet.evidence, (used * (classes - 1) + label - 1) * TABLES, ratio)
@@ -208,10 +205,8 @@ def gather(
         for at in range(used):
             witness, start = sheet.witnesses[at], (at * (classes - 1) + label - 1) * TABLES
             by_table = load_several(evidence, start, span) * witness["scale"]
-            by_tables, offsets = (
-                by_tables + by_table,
-                offsets + by_table * _offsets(weights, witness),
-            )
+            by_tables = by_tables + by_table
+            offsets = offsets + by_table * _offsets(weights, witness)
         store(sheet.sums, label * TABLES, by_tables)
         store(sheet.sums, (classes + label) * TABLES, offsets)
     for label in range(classes):
@@ -254,10 +249,8 @@ def decide(sheet: Sheet, weights: Weights, lateness: float, proba: Array, classe
     """Turn the sheet's `inputs` into probabilities. `lateness` is the late weights' say, 0 to 1."""
     shared = sheet.shared
     for at in range(0, SHARED, TABLES):
-        prompt, late = (
-            load(weights.shared, PROMPT * SHARED + at),
-            load(weights.shared, LATE * SHARED + at),
-        )
+        prompt = load(weights.shared, PROMPT * SHARED + at)
+        late = load(weights.shared, LATE * SHARED + at)
         store(shared, at, prompt + (late - prompt) * lateness)
     for label in range(classes):
         inputs = sheet.inputs[label]
@@ -283,10 +276,8 @@ def apportion(sheet: Sheet, weights: Weights, shares: Array) -> int:
             sheet.known[known], shares[known, 0] = witness, 0.0
             for label in range(1, classes):
                 by_table = load(sheet.evidence, (at * (classes - 1) + label - 1) * TABLES)
-                offset, slope = (
-                    summed(by_table * _offsets(weights, witness)),
-                    _slope(weights, witness, label),
-                )
+                offset = summed(by_table * _offsets(weights, witness))
+                slope = _slope(weights, witness, label)
                 shares[known, label] = _weighed(shared, by_table, offset, slope)
             known += 1
     return known

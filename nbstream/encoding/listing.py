@@ -15,6 +15,11 @@ from nbstream.memory import lowest_bit
 _APART = 1 << 32  # From the keys of a column's categories and bins.
 
 
+@inlined
+def _put(token: np.void, key: Any, start: int, repeats: int) -> None:
+    token["key"], token["start"], token["repeats"] = key, start, repeats
+
+
 @called
 def list_tokens(
     data: Array, at: int, end: int, column_key: Any, shapes: int, spelling: Array, tokens: Array
@@ -28,19 +33,11 @@ def list_tokens(
         token, start = tokens[np.uint64(count)], at
         at, size, digits = next_token(data, at, end, spelling)
         if size:
-            token["key"], token["start"], token["repeats"] = (
-                hash_bytes(seed, spelling, 0, size),
-                start,
-                1,
-            )
+            _put(token, hash_bytes(seed, spelling, 0, size), start, 1)
             count, shapes = count + 1, shapes | 1 << min(digits, LONGEST_SHAPE) & -2
     while count < len(tokens) and shapes:
-        token, shape = tokens[count], lowest_bit(shapes)
-        token["key"], token["start"] = (
-            hash_bytes(seed, spelling, 0, spell_shape(spelling, shape)),
-            -shape,
-        )
-        token["repeats"] = 1
+        shape = lowest_bit(shapes)
+        _put(tokens[count], hash_bytes(seed, spelling, 0, spell_shape(spelling, shape)), -shape, 1)
         count, shapes = count + 1, shapes & shapes - 1
     return at, count, shapes
 
@@ -49,9 +46,9 @@ def list_tokens(
 def spell(token: np.void, data: Array, end: int, spelling: Array) -> int:
     """A listed token's bytes again, for the few that turn out to be new. Returns their number."""
     start = signed(token["start"])
-    return (
-        next_token(data, start, end, spelling)[1] if start >= 0 else spell_shape(spelling, -start)
-    )
+    if start < 0:
+        return spell_shape(spelling, -start)
+    return next_token(data, start, end, spelling)[1]
 
 
 @inlined
@@ -60,11 +57,7 @@ def _fold_repeats(tokens: Array, places: Array) -> int:
     count = np.uint64(0)
     for token in tokens:
         key, slot = token["key"], token["key"] & np.uint64(len(places) - 1)
-        tokens[count]["key"], tokens[count]["start"], tokens[count]["repeats"] = (
-            key,
-            token["start"],
-            0,
-        )
+        _put(tokens[count], key, token["start"], 0)
         place = min(np.uint64(places[slot]), count)
         place = place if tokens[place]["key"] == key else count
         tokens[place]["repeats"] += 1

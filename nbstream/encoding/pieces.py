@@ -40,10 +40,8 @@ class Piece(NamedTuple):
         if self.numbers is not None:
             layout["numbers"] = _address(self.numbers, -moved)
         if self.codes is not None:
-            layout["codes"], layout["code_size"] = (
-                _address(self.codes, -first),
-                self.codes.type.byte_width,
-            )
+            layout["codes"] = _address(self.codes, -first)
+            layout["code_size"] = self.codes.type.byte_width
         return layout
 
     def numbers_by_row(self) -> Array:
@@ -113,12 +111,9 @@ def pieces_of(name: Hashable, column: Any, spelled: bool) -> list[Piece]:
             return [_from_objects(name, column.tolist(), spelled).checked(name)]
     arrays = getattr(column, "chunks", [column])
     if len(arrays) > 1 and column.nbytes < _WORTH_A_PIECE * len(arrays):
-        # Together, short strings may be more than their offsets can reach.
-        arrays = [
-            (
-                column.cast(pa.large_string()) if column.type == pa.string() else column
-            ).combine_chunks()
-        ]
+        if column.type == pa.string():  # Together they may be more than its offsets can reach.
+            column = column.cast(pa.large_string())
+        arrays = [column.combine_chunks()]
     return [_from_arrow(name, array, spelled).checked(name) for array in arrays if len(array)]
 
 

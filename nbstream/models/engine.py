@@ -80,16 +80,16 @@ class Engine:
         return []
 
     def adopt(self, state: Any) -> None:
-        self._handle, self.state = Handle(state), state
         self._unbind()
+        self._handle, self.state = Handle(state), state
         self._columns_used = state.encoder.columns.used
         self._active_columns: tuple[int, list[Hashable]] = (-1, [])
         self.set_costs(self.costs)
 
     def _make_room_for_one(self, cells: int) -> None:
         job = kernel.Job.for_one(cells, len(self.classes))
-        self._alone, self._room, self.choice = Handle(job), cells, job.rows.choices
         self._unbind()
+        self._alone, self._room, self.choice = Handle(job), cells, job.rows.choices
 
     def set_costs(self, costs: Costs) -> None:
         self.costs, self.state.desk.balanced[0] = costs, costs == "balanced"
@@ -97,7 +97,10 @@ class Engine:
         self.state.desk.costs[:] = [by_label.get(label, 1.0) for label in self.classes]
 
     def _unbind(self) -> None:
-        """`attempt` is `kernel.run_record` from its `x` on, loaded only if it is ever called."""
+        """`attempt` is `kernel.run_record` from its `x` on, loaded only if it is ever called.
+
+        It holds the handles' addresses, so it must go before either of them does.
+        """
         # Through a proxy, or a cycle would keep a discarded model's arrays alive.
         self.attempt: Callable[..., int] = functools.partial(Engine._bind, weakref.proxy(self))
 
