@@ -55,9 +55,8 @@ def read_labelled(
                     )
                     truth = labels.read(given)
                 for span in block.spans(len(labels.classes)):
-                    yield Labelled(
-                        block.part(span), block.part(span).without(set(dropped)), truth[span]
-                    )
+                    part = block.part(span)
+                    yield Labelled(part, part.without(set(dropped)), truth[span])
                 records += len(truth)
                 show(records, source.progress)
     note_skipped(source)

@@ -12,10 +12,12 @@ import numpy as np
 
 from nbstream.arrays import Array
 from nbstream.counting import tables
+from nbstream.counting.maths import tapered
 from nbstream.counting.samples import Sample
 from nbstream.counting.scoring import decide, gather_for_any
 from nbstream.counting.state import State
 from nbstream.counting.weights import LATE, ODDS, PROMPT, follow_shared
+from nbstream.encoding.encoder import begin_pass
 from nbstream.encoding.vocabulary import DROPPED, TOKEN
 from nbstream.jit import called, inlined, signed
 from nbstream.simd import load, store
@@ -30,11 +32,10 @@ _MOST_SAY = 0.8  # The late weights have had far fewer lessons.
 @inlined
 def _mark(state: State, items: Array) -> int:
     """`visits[id]` less the result is then an entry's place in `items`, or negative."""
-    encoder = state.encoder
-    encoder.passes[0] += 1 << 26
+    marked = begin_pass(state.encoder)
     for at in range(len(items)):
-        encoder.visits[items[at]["entry"]] = encoder.passes[0] + at
-    return encoder.passes[0]
+        state.encoder.visits[items[at]["entry"]] = marked + at
+    return marked
 
 
 @inlined
@@ -117,7 +118,7 @@ def _wind_back(state: State, items: Array, since: int, marked: int) -> None:
 
 @inlined
 def share_rehearsed(now: int) -> float:
-    return max(_LEAST_SHARE, _MOST_SHARE * _YOUTH / max(now, _YOUTH))
+    return tapered(_MOST_SHARE, _LEAST_SHARE, _YOUTH, now)
 
 
 @called

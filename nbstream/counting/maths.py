@@ -1,4 +1,4 @@
-"""Between scores and probabilities, inside kernels."""
+"""Arithmetic that several kernels share."""
 
 import math
 from typing import Any
@@ -21,6 +21,12 @@ def quick_log(x: Any) -> Any:
         np.float32(2 / 3) + t * (np.float32(2 / 5) + t * np.float32(2 / 7))
     )
     return np.float32(exponent) * np.float32(math.log(2)) + s * series
+
+
+@inlined
+def tapered(most: float, least: float, youth: int, age: int) -> float:
+    """`most` until the age `youth`, and then falling as 1 / age to `least`."""
+    return max(least, most * youth / max(age, youth))
 
 
 @inlined

@@ -24,6 +24,7 @@ from nbstream.counting.weights import (
     SHARED,
     SLOPES,
     Weights,
+    evidence_at,
 )
 from nbstream.encoding.bins import standardise
 from nbstream.encoding.encoder import Columns
@@ -132,7 +133,7 @@ def _call_witnesses(
             found = counts * in_records + smoothing
             expected = load_several(sheet.class_shares, label * TABLES, span) * records + smoothing
             ratio = found * first_expected / (expected * first_found)
-            store(sheet.evidence, (used * (classes - 1) + label - 1) * TABLES, ratio)
+            store(sheet.evidence, evidence_at(used, label, classes), ratio)
         # One never counted keeps its place, or each store would wait for the counts before it.
         witness, used = sheet.witnesses[np.uint64(used)], used + 1
         witness["entry"], witness["column"] = entry, column
@@ -203,7 +204,7 @@ def gather(
         # float32 terms add exactly in float64, so the order of a record's keys does not matter.
         by_tables = offsets = double(load_several(sheet.class_shares, 0, span)) * 0
         for at in range(used):
-            witness, start = sheet.witnesses[at], (at * (classes - 1) + label - 1) * TABLES
+            witness, start = sheet.witnesses[at], evidence_at(at, label, classes)
             by_table = load_several(evidence, start, span) * witness["scale"]
             by_tables = by_tables + by_table
             offsets = offsets + by_table * _offsets(weights, witness)
@@ -275,7 +276,7 @@ def apportion(sheet: Sheet, weights: Weights, shares: Array) -> int:
         if witness["z"] != _UNKNOWN:
             sheet.known[known], shares[known, 0] = witness, 0.0
             for label in range(1, classes):
-                by_table = load(sheet.evidence, (at * (classes - 1) + label - 1) * TABLES)
+                by_table = load(sheet.evidence, evidence_at(at, label, classes))
                 offset = summed(by_table * _offsets(weights, witness))
                 slope = _slope(weights, witness, label)
                 shares[known, label] = _weighed(shared, by_table, offset, slope)

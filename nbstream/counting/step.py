@@ -7,7 +7,7 @@ from nbstream.arrays import Array
 from nbstream.counting import samples, scorecard, tables
 from nbstream.counting.desk import CHORES, DONE, NO_ROOM
 from nbstream.counting.lateness import lateness_of, rehearse, share_rehearsed
-from nbstream.counting.maths import likeliest, softmax
+from nbstream.counting.maths import likeliest, softmax, tapered
 from nbstream.counting.scoring import apportion, decide, gather, gather_for_any
 from nbstream.counting.state import State
 from nbstream.counting.watch import is_alarmed, note_loss
@@ -105,7 +105,7 @@ def _review(state: State, label: int, weight: float, luck: float) -> None:
     sheet, clock, classes = state.sheet, state.clock[0], len(state.sheet.proba)
     note_loss(state.watch, sheet.proba[label])
     scorecard.note(state.card, sheet.proba, likeliest(sheet.proba, classes), label, clock["now"])
-    share = max(_LEAST_SHARE, _YOUTH / max(clock["now"] - clock["epoch"], _YOUTH))
+    share = tapered(1.0, _LEAST_SHARE, _YOUTH, clock["now"] - clock["epoch"])
     # Surprises are too few to sample, as a rare class shows, so each counts for less instead.
     lesson = weight * (share if sheet.proba[label] < _SURPRISE else luck < share)
     if lesson and classes == 2:

@@ -89,6 +89,12 @@ class Weights(NamedTuple):
 
 
 @inlined
+def evidence_at(witness: int, label: int, classes: int) -> int:
+    """Where a sheet's `evidence` has this quad. The first class has none."""
+    return (witness * (classes - 1) + label - 1) * TABLES
+
+
+@inlined
 def _adagrad(pair: Array, gradient: Any, rate: Any) -> None:
     pair[1] = pair[1] * _SQUARES_KEPT + gradient * gradient + _TINY
     pair[0] -= rate * gradient / np.sqrt(pair[1] + np.float32(1))
@@ -158,7 +164,7 @@ def _gather_pulls(sheet: Any, errors: Array, classes: int) -> Any:
     for at in range(used):
         witness, own = sheet.witnesses[at], single(0)
         for label in range(1, classes):
-            evidence = load(sheet.evidence, (at * (classes - 1) + label - 1) * TABLES)
+            evidence = load(sheet.evidence, evidence_at(at, label, classes))
             own = own + evidence * errors[label]
         pull, heard = pull + own * witness["scale"], heard | (witness["scale"] > 0)
         if heard and (at + 1 == used or sheet.witnesses[at + 1]["column"] != witness["column"]):

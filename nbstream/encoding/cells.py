@@ -26,6 +26,8 @@ CELLS_PER_CHUNK, BYTES_PER_CHUNK = 1 << 17, 1 << 20
 CELLS_WORTH_A_THREAD = 2 * CELLS_PER_CHUNK
 LARGEST_VALUE, _LARGEST_RECORD = 1 << 24, 1 << 30  # Bytes.
 SPARE_BYTES = 64  # After a chunk's last string, so that many bytes can be moved at once.
+# A bool is one of these two categories. Each is padded to a whole word, for `hash_bytes`.
+_BOOLS = np.frombuffer(b"true    false   ", np.uint8)
 
 
 class Chunk(NamedTuple):
@@ -58,6 +60,12 @@ def row_of(chunk: Chunk, row: int) -> Row:
     start, end = chunk.bounds[row], chunk.bounds[row + 1]
     first_name = start if len(chunk.names) == len(chunk.cells) else 0
     return Row(chunk.data, chunk.names[first_name:], chunk.cells[start:end], chunk.tokens)
+
+
+@inlined
+def spelling_of(truth: bool) -> tuple[Array, int, int]:
+    """A bool's category, as bytes and the start and size of a span of them."""
+    return (_BOOLS, 0, 4) if truth else (_BOOLS, 8, 5)
 
 
 @inlined

@@ -173,6 +173,13 @@ def _fix_bins(encoder: Encoder, row: int, edges: Array) -> None:
 
 
 @inlined
+def begin_pass(encoder: Encoder) -> int:
+    """A number above all `visits` so far, with room above it for any record's tokens."""
+    encoder.passes[0] += 1 << 26
+    return encoder.passes[0]
+
+
+@inlined
 def is_crowded(encoder: Encoder) -> bool:
     used, columns = encoder.vocabulary.used[0], encoder.columns
     return used["entries"] > used["cap"] or columns.used[0] > columns.cap[0]

@@ -7,7 +7,7 @@ import numpy as np
 from nbstream.arrays import Array, record
 from nbstream.encoding import bins as binning
 from nbstream.encoding.cells import LISTED, MISSING, NUMBER, Row, number_in
-from nbstream.encoding.encoder import Encoder, add_bin, add_column
+from nbstream.encoding.encoder import Encoder, add_bin, add_column, begin_pass
 from nbstream.encoding.hashing import stir
 from nbstream.encoding.listing import list_tokens, spell
 from nbstream.encoding.tokens import TOKEN_BYTES, is_phrase
@@ -88,8 +88,7 @@ def _encode_text(
     with_shapes: bool,
 ) -> int:
     entries, visits, queue = encoder.vocabulary.entries, encoder.visits, encoder.queue
-    encoder.passes[0] += 1 << 26  # More than any text has tokens.
-    this_pass, count, shapes = encoder.passes[0], first, 0
+    this_pass, count, shapes = begin_pass(encoder), first, 0
     is_listed, start = cell["size"] < 0, signed(cell["start"])
     end = start + (LISTED - cell["size"] if is_listed else cell["size"])
     at = signed(cell["key"]) >> 32 if is_listed else start

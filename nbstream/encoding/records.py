@@ -17,6 +17,7 @@ from nbstream.encoding.cells import (
     Chunk,
     put_number,
     put_string,
+    spelling_of,
 )
 from nbstream.encoding.hashing import column_key
 from nbstream.encoding.values import INT_TAG, pack_name, plain
@@ -29,7 +30,6 @@ Record = Mapping[Any, Any]
 # Why a record was not read: it must be made plain, or it needs a larger chunk.
 UNUSUAL, TOO_LARGE = -4, -5
 _BYTES_PER_CELL = 32
-_BOOLS = np.frombuffer(b"true    false   ", np.uint8)
 
 
 def made_plain(x: Record, spelled: frozenset[Hashable]) -> dict[Any, Any]:
@@ -96,8 +96,8 @@ def _put_value(
     if kind == cpython.str_type() or kind == cpython.bytes_type():
         return _put_content(cell, seed, value, data, filled)
     if kind == cpython.bool_type():
-        start, size = (0, 4) if value == cpython.true() else (8, 5)
-        return put_string(cell, seed, _BOOLS, start, size, data, filled)
+        source, start, size = spelling_of(value == cpython.true())
+        return put_string(cell, seed, source, start, size, data, filled)
     if value == cpython.none():
         cell["size"] = MISSING
         return filled

@@ -8,14 +8,12 @@ from nbstream.counting.tables import LASTING, take_back
 from nbstream.counting.textbook.gaussian import absorb
 from nbstream.counting.textbook.scoring import score
 from nbstream.counting.textbook.state import TRUE, State, note_level, total_of, truth_of
-from nbstream.encoding.cells import Row
+from nbstream.encoding.cells import Row, spelling_of
 from nbstream.encoding.encoder import Encoder, is_crowded
 from nbstream.encoding.hashing import hash_bytes
 from nbstream.encoding.items import encode
 from nbstream.encoding.vocabulary import ABSENT, BIN, CATEGORY, TOKEN, add, find
 from nbstream.jit import called, inlined
-
-_TRUE, _FALSE = np.frombuffer(b"true    ", np.uint8), np.frombuffer(b"false   ", np.uint8)
 
 
 @called
@@ -25,11 +23,13 @@ def _add_other_bool(encoder: Encoder, entry: int) -> bool:
     truth, owner = truth_of(vocabulary, entry), vocabulary.entries[entry]["feature"]
     if not truth:
         return True
-    word, size = (_FALSE, 5) if truth == TRUE else (_TRUE, 4)
-    key = hash_bytes(vocabulary.entries[owner]["key"], word, 0, size)
+    words, start, size = spelling_of(truth != TRUE)
+    key = hash_bytes(vocabulary.entries[owner]["key"], words, start, size)
     if find(vocabulary, encoder.index, key) != ABSENT:
         return True
-    return add(vocabulary, encoder.index, key, CATEGORY, owner, word[:size]) != ABSENT
+    return (
+        add(vocabulary, encoder.index, key, CATEGORY, owner, words[start : start + size]) != ABSENT
+    )
 
 
 @inlined
