@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from nbstream import NaiveBayes, select_features
-from nbstream.edges.report import charts
-from nbstream.edges.synthetic import draw
+from nbstream.io.report import charts
+from nbstream.io.synthetic import draw
 
 TEST_ROWS = 1000
 

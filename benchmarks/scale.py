@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from nbstream import StreamingNB
-from nbstream.selection.cuts import change_points
+from nbstream.stats.cuts import change_points
 
 BATCH = 50_000
 MARKS = 1_000_000, 10_000_000

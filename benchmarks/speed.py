@@ -28,8 +28,8 @@ from timing import per, python, race, timed
 from workloads import categorical_table, numeric_table
 
 from nbstream import StreamingNB, load, select_features
-from nbstream.edges.readers import Source
-from nbstream.edges.synthetic import draw
+from nbstream.io.readers import Source
+from nbstream.io.synthetic import draw
 from nbstream.selection.choice import choose
 
 FILE_ROWS, FRAME_ROWS, DICT_ROWS, FEW = 4_000_000, 2_000_000, 50_000, 2_000

@@ -6,11 +6,28 @@ from pathlib import Path
 
 import pytest
 
-from nbstream import jit
-from nbstream.counting import kernel
+from nbstream._native import jit
+from nbstream.models import kernel
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["encoding", "counting", "selection", "models", "edges", "kafka", "cli"]
+LAYERS = [
+    "_native",
+    "stats",
+    "inputs",
+    "text",
+    "encoding",
+    "counting",
+    "textbook",
+    "streaming",
+    "selection",
+    "offline",
+    "storage",
+    "models",
+    "io",
+    "kafka",
+    "serving",
+    "cli",
+]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

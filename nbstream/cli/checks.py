@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from nbstream.cli.terminal import listed, note
-from nbstream.edges.readers import Block, Source
 from nbstream.errors import InputError, RecordError
+from nbstream.io.readers import Block, Source
 
 
 def describe_columns(source: Source, columns: Collection[str], sought: Iterable[object]) -> str:

@@ -6,8 +6,8 @@ import numpy as np
 from river import datasets
 
 from nbstream.cli.terminal import announce_compiling, listed, show_table
-from nbstream.edges.metrics import Scorer, figures
-from nbstream.edges.synthetic import regime
+from nbstream.io.metrics import Scorer, figures
+from nbstream.io.synthetic import regime
 from nbstream.models.streaming import StreamingNB
 
 _FEATURES = 500

@@ -26,7 +26,7 @@ def inspect_model(path: Path, report: Path | None, top: int, as_json: bool) -> N
     announce_compiling()
     model = load(path)
     if report:
-        from nbstream.edges.report.page import write_report
+        from nbstream.io.report.page import write_report
 
         write_report(model.overview(), path.name, report)
     ranking = model.ranking()

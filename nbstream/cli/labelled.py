@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from nbstream.arrays import Array
 from nbstream.cli import terminal
 from nbstream.cli.checks import locating_errors, note_skipped, require_columns
-from nbstream.edges.readers import Block, Source
-from nbstream.edges.spelling import Labels
 from nbstream.errors import InputError
+from nbstream.io.readers import Block, Source
+from nbstream.io.spelling import Labels
 
 
 class Roles(NamedTuple):

@@ -8,7 +8,7 @@ from typer import Argument, Context, Option
 if TYPE_CHECKING:
     from nbstream.cli.labelled import Roles
     from nbstream.cli.recipe import Recipe
-    from nbstream.edges.readers import Source
+    from nbstream.io.readers import Source
 
 _FILE, _MODEL = "Reading the file", "The model"
 
@@ -86,7 +86,7 @@ def _given(context: Context, *names: str) -> dict[str, Any]:
 
 
 def source(context: Context) -> "Source":
-    from nbstream.edges.readers import Source
+    from nbstream.io.readers import Source
 
     names = "format", "delimiter", "encoding", "decimal", "thousands", "skip_lines", "skip_bad_rows"
     return Source(context.params["file"], **_given(context, *names))

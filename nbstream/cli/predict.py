@@ -15,10 +15,10 @@ from nbstream.cli.checks import (
     require_writable,
 )
 from nbstream.cli.recipe import Recipe
-from nbstream.edges.readers import Source
-from nbstream.edges.reasons import reasons
-from nbstream.edges.writers import PredictionWriter
 from nbstream.errors import InputError
+from nbstream.io.readers import Source
+from nbstream.io.reasons import reasons
+from nbstream.io.writers import PredictionWriter
 from nbstream.models.loading import load
 
 

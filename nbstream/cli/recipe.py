@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nbstream.cli.terminal import listed
-from nbstream.edges.spelling import Labels
 from nbstream.errors import InputError
+from nbstream.io.spelling import Labels
 from nbstream.models.classifier import Classifier
 from nbstream.models.loading import load
 from nbstream.models.naive_bayes import NaiveBayes

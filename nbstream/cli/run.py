@@ -13,11 +13,11 @@ from nbstream.cli.checks import locating_errors, refuse_respelled, require_writa
 from nbstream.cli.labelled import Labelled, Roles, read_labelled
 from nbstream.cli.recipe import Recipe
 from nbstream.cli.summary import figure_rows, show_classes
-from nbstream.edges.delay import Delay
-from nbstream.edges.metrics import Scorer, figures
-from nbstream.edges.readers import Source
-from nbstream.edges.spelling import Labels
-from nbstream.edges.writers import PredictionWriter, Spool
+from nbstream.io.delay import Delay
+from nbstream.io.metrics import Scorer, figures
+from nbstream.io.readers import Source
+from nbstream.io.spelling import Labels
+from nbstream.io.writers import PredictionWriter, Spool
 from nbstream.models.classifier import Classifier
 from nbstream.signals import stopping_on_signals
 
@@ -88,7 +88,7 @@ def run_file(source: Source, roles: Roles, recipe: Recipe, delay: int, outputs: 
             with replacing(output) as file:
                 spool.drain(PredictionWriter(file, model.classes, source.skip_bad_rows))
         if report:
-            from nbstream.edges.report.page import write_report
+            from nbstream.io.report.page import write_report
 
             write_report(
                 model.overview(scorer.card, since=model.records - scorer.labelled),

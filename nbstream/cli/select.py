@@ -11,8 +11,8 @@ from nbstream.cli import terminal
 from nbstream.cli.checks import require_writable
 from nbstream.cli.labelled import Roles, read_labelled
 from nbstream.cli.summary import show_ranking
-from nbstream.edges.cell_types import stacked
-from nbstream.edges.readers import Source
+from nbstream.io.cell_types import stacked
+from nbstream.io.readers import Source
 from nbstream.models.fixed_table import Selection, select_features
 
 
@@ -61,7 +61,7 @@ def select_file(
     terminal.announce_compiling()
     result = select_features(*_read_whole(source, roles), **options)
     if report:
-        from nbstream.edges.report.page import write_report
+        from nbstream.io.report.page import write_report
 
         write_report(result.overview(), Path(source.name).name, report)
     if model_path:

@@ -9,8 +9,8 @@ import numpy as np
 
 from nbstream.cli import terminal
 from nbstream.cli.labelled import Roles, read_labelled
-from nbstream.edges.readers import Source
-from nbstream.edges.synthetic import regime
+from nbstream.io.readers import Source
+from nbstream.io.synthetic import regime
 from nbstream.kafka import Settings, send
 from nbstream.signals import stopping_on_signals
 

@@ -62,7 +62,7 @@ def announce_compiling() -> None:
     """The first run is silent for long enough to look stuck."""
     from numba.core import event
 
-    from nbstream.counting import kernel
+    from nbstream.models import kernel
 
     class Announcer(event.Listener):  # type: ignore[misc]
         said = False

@@ -1,1 +1,1 @@
-"""Count tables, weights, and the kernel that runs each record through them."""
+"""What both kinds of model are built from: count tables, eviction and the scorecard."""

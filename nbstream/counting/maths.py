@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from nbstream._native.jit import inlined
 from nbstream.arrays import Array
-from nbstream.jit import inlined
 
 
 @inlined

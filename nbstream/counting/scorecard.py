@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from nbstream._native.jit import called, inlined, lean_kernel, signed
 from nbstream.arrays import Array, record, resized
 from nbstream.counting.maths import quick_log
-from nbstream.jit import called, inlined, lean_kernel, signed
 
 _LEAST_PROBABILITY = 1e-6
 PERIODS, CONFIDENCE_BINS = 128, 10

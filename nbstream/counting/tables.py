@@ -4,9 +4,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from nbstream._native.jit import called, inlined, unrolled
+from nbstream._native.simd import LANES, lane, load, single, store
 from nbstream.arrays import Array, resized, with_room
-from nbstream.jit import called, inlined, unrolled
-from nbstream.simd import LANES, lane, load, single, store
 
 # The MISTAKES tables count a record by how wrong its prediction was (Su et al., 2008).
 LASTING, LASTING_MISTAKES, RECENT, RECENT_MISTAKES = range(4)

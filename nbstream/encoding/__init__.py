@@ -1,1 +1,1 @@
-"""Records to ids: cells, tokens, bins and the vocabulary."""
+"""Cells to ids: the vocabulary, bins and pairs."""

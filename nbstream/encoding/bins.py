@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from nbstream._native.jit import called, inlined
+from nbstream._native.simd import count_below
 from nbstream.arrays import Array, record
-from nbstream.jit import called, inlined
-from nbstream.simd import count_below
 
 BINS = 16
 LARGEST = 1e100  # Numbers are clipped to this, so that their squares stay finite.

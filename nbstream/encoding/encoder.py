@@ -5,14 +5,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from nbstream._native.jit import called, inlined, kernel, signed
 from nbstream.arrays import Array, record, resized, with_room
 from nbstream.encoding import bins as binning
-from nbstream.encoding.cells import LISTED_TOKEN, SPARE_BYTES, Marks
-from nbstream.encoding.hashing import column_key, mix
-from nbstream.encoding.tokens import TOKEN_BYTES
-from nbstream.encoding.values import pack_name
 from nbstream.encoding.vocabulary import ABSENT, BIN, COLUMN, TEXT, Index, Vocabulary, add, find
-from nbstream.jit import called, inlined, kernel, signed
+from nbstream.inputs.cells import LISTED_TOKEN, SPARE_BYTES, Marks
+from nbstream.inputs.hashing import column_key, mix
+from nbstream.inputs.values import pack_name
+from nbstream.text.tokens import TOKEN_BYTES
 
 # A pair's `parts` are the keys of its two columns. `marked` ones were named by the user.
 _COLUMN = record(entry="u4", phrases="i4", marked="?", **binning.OF_A_COLUMN, parts=("u8", 2))

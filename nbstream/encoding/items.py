@@ -4,13 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from nbstream._native.jit import called, inlined, signed
+from nbstream._native.memory import prefetch
 from nbstream.arrays import Array, record
 from nbstream.encoding import bins as binning
-from nbstream.encoding.cells import LISTED, MISSING, NUMBER, Row, number_in
 from nbstream.encoding.encoder import Encoder, add_bin, add_column, begin_pass
-from nbstream.encoding.hashing import stir
-from nbstream.encoding.listing import list_tokens, spell
-from nbstream.encoding.tokens import TOKEN_BYTES, is_phrase
 from nbstream.encoding.vocabulary import (
     ABSENT,
     BIN,
@@ -22,11 +20,11 @@ from nbstream.encoding.vocabulary import (
     find,
     home_of,
 )
-from nbstream.jit import called, inlined, signed
-from nbstream.memory import prefetch
-
-# Why a record could not be encoded yet. Encoding it again after growing is harmless.
-NO_ROOM, TOO_WIDE = -2, -3
+from nbstream.inputs.cells import LISTED, MISSING, NUMBER, Row, number_in
+from nbstream.inputs.hashing import stir
+from nbstream.status import NO_ROOM, TOO_WIDE
+from nbstream.text.listing import list_tokens, spell
+from nbstream.text.tokens import TOKEN_BYTES, is_phrase
 
 # An unmarked column turns into text once new phrases lead repeated values by this many.
 _PHRASES_FOR_TEXT = 24
@@ -66,9 +64,9 @@ def _look_up(
             name = encoder.token[: spell(token, data, end, encoder.token)]
             found = add(vocabulary, index, token["key"], TOKEN, owner, name)
             if found == ABSENT:
-                return NO_ROOM
+                return -NO_ROOM
         if count == len(items):
-            return TOO_WIDE
+            return -TOO_WIDE
         before = visits[np.uint64(found)]
         visits[np.uint64(found)] = max(before, this_pass) + token["repeats"]
         items[np.uint64(count)]["entry"] = found
@@ -180,7 +178,7 @@ def encode(encoder: Encoder, row: Row, items: Array, learn: bool, with_shapes: b
     encoder.fingerprint[0] = 0
     while True:
         if count + len(row.cells) - source > len(items):
-            return TOO_WIDE
+            return -TOO_WIDE
         source, count = _encode_familiar(encoder, row, source, items, count)
         if source == len(row.cells):
             return count
@@ -190,7 +188,7 @@ def encode(encoder: Encoder, row: Row, items: Array, learn: bool, with_shapes: b
             spelling = row.data[name["start"] : name["start"] + name["size"]]
             owner = add_column(vocabulary, index, encoder.columns, name["key"], spelling)
             if owner == ABSENT:
-                return NO_ROOM
+                return -NO_ROOM
         if owner != ABSENT and vocabulary.entries[owner]["standing"] == TEXT:
             if cell["size"] != NUMBER:
                 count = _encode_text(encoder, row, cell, owner, items, count, learn, with_shapes)
@@ -198,7 +196,7 @@ def encode(encoder: Encoder, row: Row, items: Array, learn: bool, with_shapes: b
                     return count
         elif learn:
             if _add_value(encoder, row.data, cell, owner) == ABSENT:
-                return NO_ROOM
+                return -NO_ROOM
             continue
         source += 1
 

@@ -4,13 +4,13 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from nbstream._native.jit import called, inlined, signed
 from nbstream.arrays import Array
 from nbstream.encoding.encoder import Encoder
-from nbstream.encoding.hashing import mix
-from nbstream.encoding.items import NO_ROOM, TOO_WIDE
-from nbstream.encoding.values import MAX_NAME_BYTES, pack_name
 from nbstream.encoding.vocabulary import ABSENT, DROPPED, PAIRED, add, find
-from nbstream.jit import called, inlined, signed
+from nbstream.inputs.hashing import mix
+from nbstream.inputs.values import MAX_NAME_BYTES, pack_name
+from nbstream.status import NO_ROOM, TOO_WIDE
 
 _MOST_TOKENS = 64  # Of a text in a pair; two long ones would make millions of values.
 
@@ -76,9 +76,9 @@ def add_pairs(encoder: Encoder, items: Array, done: int, count: int, learn: bool
                     _name_by_parts(encoder, items[left]["entry"], items[right]["entry"])
                     found = add(vocabulary, encoder.index, key, PAIRED, owner, encoder.token[:16])
                     if found == ABSENT:
-                        return NO_ROOM
+                        return -NO_ROOM
                 if count == len(items):
-                    return TOO_WIDE
+                    return -TOO_WIDE
                 item = items[np.uint64(count)]
                 item["entry"], item["kind"], item["column"] = found, PAIRED, pair["own"]
                 item["active"] = entries[owner]["standing"] != DROPPED

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from nbstream._native.jit import inlined, kernel, lean_kernel, signed
+from nbstream._native.memory import move
 from nbstream.arrays import Array, record, spans, with_room
-from nbstream.encoding.values import MAX_NAME_BYTES, unpack_name
-from nbstream.jit import inlined, kernel, lean_kernel, signed
-from nbstream.memory import move
+from nbstream.inputs.values import MAX_NAME_BYTES, unpack_name
 
 # A column may give a record many entries of the last two kinds.
 COLUMN, CATEGORY, BIN, TOKEN, PAIRED = range(5)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from nbstream.encoding.encoder import Encoder
-from nbstream.encoding.values import unpack_name
 from nbstream.encoding.vocabulary import ABSENT, CATEGORY, PAIRED, TOKEN, id_of
+from nbstream.inputs.values import unpack_name
 
 
 def _rounded(edges: list[float], place: int) -> str:

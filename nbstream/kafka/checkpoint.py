@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from nbstream.arrays import Array, flatten, record, unflatten
-from nbstream.encoding.values import tupled
 from nbstream.errors import ModelFileError
+from nbstream.inputs.values import tupled
 from nbstream.kafka.client import Partition
 from nbstream.kafka.join import EarlyLabel
-from nbstream.models import file_format
+from nbstream.storage import container
 
 FORMAT_VERSION = 1
 MANIFEST_KEY = b"manifest"
@@ -65,7 +65,7 @@ class Checkpoint(NamedTuple):
             "mistakes": self.mistakes,
         }
         arrays = {"model": np.frombuffer(self.model, np.uint8), **dict(flatten(self.waiting))}
-        plain = file_format.encode("checkpoint", facts, arrays)
+        plain = container.encode("checkpoint", facts, arrays)
         packed = pa.compress(plain, "zstd", asbytes=True)
         chunks = [packed[at : at + _CHUNK_BYTES] for at in range(0, len(packed), _CHUNK_BYTES)]
         digest = hashlib.sha256(packed).hexdigest()
@@ -75,7 +75,7 @@ class Checkpoint(NamedTuple):
 
     @classmethod
     def assemble(cls, described: bytes, chunks: dict[bytes, bytes]) -> Self:
-        with file_format.expecting_sound_content():
+        with container.expecting_sound_content():
             manifest = msgspec.json.decode(described, type=Manifest)
         if manifest.format > FORMAT_VERSION:
             raise LaterFormatError(
@@ -86,10 +86,8 @@ class Checkpoint(NamedTuple):
         packed = b"".join(chunks.get(chunk_key(number)) or b"" for number in numbers)
         if hashlib.sha256(packed).hexdigest() != manifest.sha256 or manifest.size > _LARGEST:
             raise ModelFileError(f"checkpoint {manifest.version} is cut short or damaged")
-        with file_format.expecting_sound_content(OSError, pa.ArrowException):
-            _, given, arrays = file_format.decode(
-                pa.decompress(packed, manifest.size, "zstd", True)
-            )
+        with container.expecting_sound_content(OSError, pa.ArrowException):
+            _, given, arrays = container.decode(pa.decompress(packed, manifest.size, "zstd", True))
             facts = msgspec.convert(given, _Facts)
             return cls(
                 manifest.version,

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from nbstream.edges.spelling import Labels
 from nbstream.errors import InputError
+from nbstream.io.spelling import Labels
 from nbstream.kafka.settings import Settings
 from nbstream.models.classifier import Classifier
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nbstream.encoding.cells import Batch, Chunk
-from nbstream.encoding.records import RecordBatch
 from nbstream.errors import InputError
+from nbstream.inputs.cells import Batch, Chunk
+from nbstream.inputs.records import RecordBatch
 from nbstream.models.engine import Answers
 
 
@@ -37,8 +37,8 @@ def read_batch(
         return X
     if isinstance(X, list | tuple):
         return RecordBatch(X, spelled)
-    from nbstream.encoding.frames import FrameBatch
-    from nbstream.encoding.matrices import MatrixBatch, is_matrix
+    from nbstream.inputs.frames import FrameBatch
+    from nbstream.inputs.matrices import MatrixBatch, is_matrix
 
     if is_matrix(X):
         return MatrixBatch(X, spelled, wanted and wanted())

@@ -9,14 +9,14 @@ from river import base
 
 from nbstream.arrays import unflatten
 from nbstream.atomic import replacing
-from nbstream.counting.familiarity import strange_columns
 from nbstream.counting.scorecard import Scorecard
+from nbstream.counting.support import strange_columns
 from nbstream.encoding.encoder import Encoder
-from nbstream.encoding.records import Record
-from nbstream.encoding.values import tupled
 from nbstream.encoding.vocabulary import DROPPED
 from nbstream.errors import InputError
-from nbstream.models import file_format, options
+from nbstream.inputs.records import Record
+from nbstream.inputs.values import tupled
+from nbstream.models import options
 from nbstream.models.batches import Prepared, as_frame, as_labels, read_batch
 from nbstream.models.engine import Answers, Engine
 from nbstream.models.inspection import Explanation, Ranking
@@ -31,6 +31,7 @@ from nbstream.models.labels import (
 )
 from nbstream.models.overview import Overview, notebook_summary, strongest_values
 from nbstream.selection.selector import Swap
+from nbstream.storage import container
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,7 +92,7 @@ class Classifier(base.Classifier):
             except (KeyError, TypeError):
                 place = engine.class_for(x, y)
             if status := engine.attempt(x, None, place, w, None):
-                engine.persist(status, x, None, place, w, None)
+                engine.retry(status, x, None, place, w, None)
 
     def unlearn_one(self, x: Record, y: Any, w: float = 1.0) -> None:
         """Take back `learn_one(x, y, w)`. No count goes below zero."""
@@ -108,7 +109,7 @@ class Classifier(base.Classifier):
         with engine.lock:
             keys = engine.keys_to_read(x) if type(x) is dict and len(x) > _WIDE else None
             if status := engine.attempt(x, keys, 0, 0.0, answer):
-                engine.persist(status, x, keys, 0, 0.0, answer)
+                engine.retry(status, x, keys, 0, 0.0, answer)
         return answer
 
     def predict_one(self, x: Record, **kwargs: Any) -> Any:
@@ -249,7 +250,7 @@ class Classifier(base.Classifier):
                 "classes": self.classes,
                 "history": engine.history(),
             }
-            return bytes(file_format.encode(self._kind, facts, engine.arrays()))
+            return bytes(container.encode(self._kind, facts, engine.arrays()))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model so that `load` carries on exactly where it stopped."""

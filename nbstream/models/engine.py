@@ -1,4 +1,4 @@
-"""Drives the kernel: grows its arrays, adds classes, and does the chores that it asks for."""
+"""Drives the kernel: grows its arrays, adds classes, and does the maintenance it asks for."""
 
 import functools
 import threading
@@ -8,31 +8,23 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from nbstream.ahead import ahead
+from nbstream._native.jit import Handle
 from nbstream.arrays import Array, flatten, resized, unflatten
-from nbstream.counting import kernel
-from nbstream.counting.desk import (
-    CHORES,
-    FIRST_WIDTH,
-    NEW_CLASS,
-    NO_ROOM,
-    TOO_LARGE,
-    TOO_WIDE,
-    UNUSUAL,
-    Rows,
-)
-from nbstream.encoding import records
-from nbstream.encoding.cells import Batch, Chunk, Marks
+from nbstream.counting.workspace import FIRST_WIDTH, Rows
 from nbstream.encoding.encoder import is_crowded
-from nbstream.encoding.listing import listed_early
 from nbstream.encoding.vocabulary import DROPPED
 from nbstream.errors import InputError
-from nbstream.jit import Handle
+from nbstream.inputs import records
+from nbstream.inputs.cells import Batch, Chunk, Marks
+from nbstream.models import kernel
 from nbstream.models.labels import Costs, Targets, check_class_count, check_label
+from nbstream.prefetch import prefetched
+from nbstream.status import MAINTENANCE, NEW_CLASS, NO_ROOM, TOO_LARGE, TOO_WIDE, UNUSUAL
+from nbstream.text.listing import listed_early
 
 # Each value has counts for each class, so with more classes than this fewer values are kept.
 _CLASSES_AT_FULL_SIZE = 32
-_CHUNKS_AHEAD = 3  # So that the second thread has work while the first does chores.
+_CHUNKS_PREFETCHED = 3  # So that the second thread has work while the first does maintenance.
 
 
 class Answers(NamedTuple):
@@ -46,7 +38,7 @@ class Answers(NamedTuple):
 class Engine:
     """Callers hold `lock` around `attempt` and `run_record`, and while they read the state.
 
-    Chores run under the same hold as the record that caused them, so a swap is atomic.
+    Maintenance runs under the same hold as the record that caused them, so a swap is atomic.
     """
 
     State: ClassVar[Any]
@@ -92,9 +84,9 @@ class Engine:
         self._alone, self._room, self.choice = Handle(job), cells, job.rows.choices
 
     def set_costs(self, costs: Costs) -> None:
-        self.costs, self.state.desk.balanced[0] = costs, costs == "balanced"
+        self.costs, self.state.workspace.balanced[0] = costs, costs == "balanced"
         by_label = costs if isinstance(costs, dict) else {}
-        self.state.desk.costs[:] = [by_label.get(label, 1.0) for label in self.classes]
+        self.state.workspace.costs[:] = [by_label.get(label, 1.0) for label in self.classes]
 
     def _unbind(self) -> None:
         """`attempt` is `kernel.run_record` from its `x` on, loaded only if it is ever called.
@@ -155,9 +147,9 @@ class Engine:
 
     def run_record(self, x: records.Record, label: int, weight: float) -> None:
         """Score, learn (weight above 0) or unlearn (below 0) one record."""
-        self.persist(self.attempt(x, None, label, weight, None), x, None, label, weight, None)
+        self.retry(self.attempt(x, None, label, weight, None), x, None, label, weight, None)
 
-    def persist(
+    def retry(
         self,
         status: int,
         x: records.Record,
@@ -173,7 +165,7 @@ class Engine:
                 x, reading = records.made_plain(x, self.spelled), True
             else:
                 self._attend(status)
-            status = status != CHORES and self.attempt(x, reading, label, weight, answer)
+            status = status != MAINTENANCE and self.attempt(x, reading, label, weight, answer)
 
     def class_for(self, x: records.Record, y: object) -> int:
         label = check_label(y)
@@ -193,7 +185,7 @@ class Engine:
             )
             done, classes = 0, len(self.classes)
         chunks = self.chunks_of(batch)
-        for chunk in ahead(chunks, _CHUNKS_AHEAD) if batch.is_large else chunks:
+        for chunk in prefetched(chunks, _CHUNKS_PREFETCHED) if batch.is_large else chunks:
             span = slice(done, done + len(chunk.bounds) - 1)
             with self.lock:
                 if len(self.classes) > classes:  # Another thread has taught some.
@@ -232,8 +224,8 @@ class Engine:
         elif status == NO_ROOM:
             self.adopt(self.state.with_room())
         else:
-            self.do_chores()
+            self.maintain()
 
-    def do_chores(self) -> None:
+    def maintain(self) -> None:
         if is_crowded(self.state.encoder):
             self.adopt(self.State.of(self.state.learnt().evicted()))

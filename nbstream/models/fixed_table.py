@@ -9,17 +9,17 @@ import pandas as pd
 
 from nbstream.arrays import Array
 from nbstream.counting.scorecard import Scorecard
-from nbstream.encoding.cells import Marks
-from nbstream.encoding.table import Block, Table
 from nbstream.errors import InputError
+from nbstream.inputs.cells import Marks
 from nbstream.models import options
 from nbstream.models.labels import check_targets
 from nbstream.models.naive_bayes import NaiveBayes
 from nbstream.models.overview import Cuts, Overview, notebook_summary
-from nbstream.selection import cuts, fdr
-from nbstream.selection.chi2 import standardised
-from nbstream.selection.procedures import Outcome, choose_subset
-from nbstream.selection.shrinkage import believable_shares
+from nbstream.offline.procedures import Outcome, choose_subset
+from nbstream.offline.table import Block, Table
+from nbstream.stats import cuts, fdr
+from nbstream.stats.chi2 import standardised
+from nbstream.stats.shrinkage import believable_shares
 
 METHODS = "cv", "paper", *cuts.METHODS
 # Beyond the subset, the model hears at most this many features, and none trusted less than this.

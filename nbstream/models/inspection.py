@@ -7,11 +7,11 @@ import numpy as np
 
 from nbstream.arrays import Array
 from nbstream.encoding.encoder import Encoder
-from nbstream.encoding.records import Record
 from nbstream.encoding.vocabulary import DROPPED
 from nbstream.encoding.wording import describe
-from nbstream.selection.chi2 import Scores
+from nbstream.inputs.records import Record
 from nbstream.selection.choice import best_first
+from nbstream.stats.chi2 import Scores
 
 
 class Ranking(NamedTuple):

@@ -7,8 +7,8 @@ import numpy as np
 
 from nbstream.arrays import Array
 from nbstream.counting.tables import LARGEST_WEIGHT
-from nbstream.encoding.values import is_missing, storable
 from nbstream.errors import InputError, RecordError
+from nbstream.inputs.values import is_missing, storable
 from nbstream.models.options import amount
 
 MOST_CLASSES = 1000

@@ -6,18 +6,18 @@ from typing import Any, Self
 import numpy as np
 
 from nbstream.arrays import Array
-from nbstream.counting.textbook import scoring, state
 from nbstream.encoding.encoder import Encoder
-from nbstream.encoding.records import Record
 from nbstream.encoding.vocabulary import DROPPED
 from nbstream.errors import InputError
+from nbstream.inputs.records import Record
 from nbstream.models import options
 from nbstream.models.batches import read_batch
 from nbstream.models.classifier import Classifier
 from nbstream.models.engine import Engine
 from nbstream.models.inspection import Explanation, Ranking, explain, rank
 from nbstream.models.labels import Costs, check_costs, check_targets
-from nbstream.selection.lifetime import lifetime_scores
+from nbstream.textbook import scoring, state
+from nbstream.textbook.ranking import lifetime_scores
 
 
 class TextbookEngine(Engine):
@@ -100,7 +100,7 @@ class NaiveBayes(Classifier):
         with engine.lock:
             places = np.array([engine.add_class(label) for label in labels], np.int64)
             engine.adopt(state.State.of(engine.state.learnt().merged(theirs, places)))
-            engine.do_chores()
+            engine.maintain()
         return self
 
     def _rank(self) -> Ranking:
@@ -109,5 +109,5 @@ class NaiveBayes(Classifier):
     def _explain(self, x: Record) -> Explanation:
         current = self._engine.state
         baseline, added, spoke = scoring.shares(current)
-        entries = current.desk.items["entry"][: len(spoke)][spoke]
+        entries = current.workspace.items["entry"][: len(spoke)][spoke]
         return explain(current.encoder, x, self.classes, baseline, entries, added[spoke])

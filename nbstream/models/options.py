@@ -4,9 +4,9 @@ import numbers
 from collections.abc import Collection, Hashable, Iterable
 from typing import Any
 
-from nbstream.encoding.cells import Marks
-from nbstream.encoding.values import storable
 from nbstream.errors import InputError
+from nbstream.inputs.cells import Marks
+from nbstream.inputs.values import storable
 
 Names = Iterable[Hashable] | str | None
 

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from nbstream.arrays import Array
 from nbstream.models import options
 from nbstream.models.fixed_table import select_features
-from nbstream.selection import fdr
+from nbstream.stats import fdr
 
 
 class FeatureSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from nbstream.counting.scorecard import Scorecard
-from nbstream.counting.scoring import scaled_shares
 from nbstream.encoding.pairs import with_pair
-from nbstream.encoding.records import Record, RecordBatch
 from nbstream.errors import InputError
+from nbstream.inputs.records import Record, RecordBatch
 from nbstream.models import options
 from nbstream.models.classifier import Classifier
 from nbstream.models.inspection import Explanation, Ranking, explain, rank
@@ -21,9 +20,10 @@ from nbstream.models.overview import Activity, Cuts, Overview
 from nbstream.models.streaming_engine import Candidates, StreamingEngine, start
 from nbstream.selection.activity import activity
 from nbstream.selection.choice import choose
-from nbstream.selection.cuts import METHODS
 from nbstream.selection.selector import Swap
 from nbstream.selection.window import survey
+from nbstream.stats.cuts import METHODS
+from nbstream.streaming.scoring import scaled_shares
 
 _EXCEEDING = 2
 _SHOWN, _GONE_SHOWN = 24, 8

@@ -1,25 +1,25 @@
-"""The chores of a streaming model: thinning its samples and re-selecting its features."""
+"""The maintenance of a streaming model: thinning its samples and re-selecting its features."""
 
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 from nbstream.arrays import Array
-from nbstream.counting import samples, state
-from nbstream.counting.familiarity import familiarity
-from nbstream.encoding.cells import Marks
+from nbstream.counting.support import familiarity
 from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.pairs import with_pair
-from nbstream.encoding.records import Record, RecordBatch
 from nbstream.encoding.renumbering import Kept
+from nbstream.inputs.cells import Marks
+from nbstream.inputs.records import Record, RecordBatch
 from nbstream.models.engine import Engine
 from nbstream.models.labels import Costs, Targets
 from nbstream.models.options import one_of
 from nbstream.selection.activity import note_arrival
 from nbstream.selection.choice import survey_for_choice
-from nbstream.selection.cuts import METHODS
 from nbstream.selection.pairing import found_pairs, promising_pairs, spent_pairs
 from nbstream.selection.selector import NEVER, Selector, Swap, schedule_check
 from nbstream.selection.window import Survey
+from nbstream.stats.cuts import METHODS
+from nbstream.streaming import samples, state
 
 
 def start(encoder: Encoder, selects: bool, max_pairs: int, window: int, seed: int) -> state.Learnt:
@@ -71,7 +71,7 @@ class StreamingEngine(Engine):
         self._survey = self._survey or survey_for_choice(self.state)
         return self._survey
 
-    def do_chores(self) -> None:
+    def maintain(self) -> None:
         for sample in self.state.window, self.state.reservoir:
             if samples.is_overfull(sample):
                 sample.thin()
@@ -80,11 +80,11 @@ class StreamingEngine(Engine):
             clock["next_search"], clock["next_check"]
         )
         self._survey = None
-        if self.selector.tend(self.state, self._surveyed):
+        if self.selector.maintain(self.state, self._surveyed):
             self._active_columns = (-1, [])
         if may_search:
             self._renew_pairs()
-        super().do_chores()
+        super().maintain()
 
     def _renew_pairs(self) -> None:
         """Forget the pairs that the search found and that no longer help, and look for others."""
@@ -108,16 +108,19 @@ class StreamingEngine(Engine):
         clock["next_search"] = clock["now"] + self.state.age() // (4 if found else 1)
 
     def run_candidates(self, shared: Record, batch: RecordBatch) -> Candidates:
-        """The shared record is encoded and scored once, and then stays on the desk."""
+        """The shared record is encoded and scored once, and then stays on the workspace."""
         with self.lock:
             while True:
                 self.run_record(shared, 0, 0.0)
-                desk, sheet = self.state.desk, self.state.sheet
-                sheet.given[0], sheet.given_inputs[:] = (desk.width[0], sheet.used[1]), sheet.inputs
+                workspace, sheet = self.state.workspace, self.state.sheet
+                sheet.given[0], sheet.given_inputs[:] = (
+                    (workspace.width[0], sheet.used[1]),
+                    sheet.inputs,
+                )
                 try:
                     answers = self.run_batch(batch, Targets.unlabelled(len(batch)))
                 finally:
                     sheet.given[0], sheet.given_inputs[:] = (0, 0), 0
-                if self.state.desk is desk:  # Or a wide candidate needed a new one.
+                if self.state.workspace is workspace:  # Or a wide candidate needed a new one.
                     counts = familiarity(self.state.encoder, self.state.tables, batch)
                     return Candidates(*answers, counts)

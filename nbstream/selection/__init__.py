@@ -1,1 +1,1 @@
-"""Choosing features: χ², PELT, the reservoir's verdict and drift."""
+"""Choosing a streaming model's features as it learns, and noticing drift."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nbstream.arrays import Array
-from nbstream.counting.state import State
+from nbstream.streaming.state import State
 
 PERIODS = 32
 

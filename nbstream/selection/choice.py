@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from nbstream.arrays import Array
-from nbstream.counting.state import State
 from nbstream.encoding.vocabulary import CHOSEN, DROPPED, TOKEN, UNJUDGED
-from nbstream.selection.chi2 import Scores
-from nbstream.selection.cuts import change_points, thinned
-from nbstream.selection.fdr import RATE, discoveries, log_p_values
 from nbstream.selection.judge import Verdict
 from nbstream.selection.window import Survey, survey
+from nbstream.stats.chi2 import Scores
+from nbstream.stats.cuts import change_points, thinned
+from nbstream.stats.fdr import RATE, discoveries, log_p_values
+from nbstream.streaming.state import State
 
 # Below this many records outside its commonest level, χ² says little about a feature.
 # Such features stay active. The bar is higher for tokens, since rare words matter together.

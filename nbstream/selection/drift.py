@@ -9,8 +9,8 @@ import numpy as np
 
 from nbstream.arrays import Array
 from nbstream.counting.scorecard import DRIFTS
-from nbstream.counting.state import State
-from nbstream.counting.watch import ALARM, Watch
+from nbstream.streaming.cusum import ALARM, Watch
+from nbstream.streaming.state import State
 
 # Only the recent tables fade, so a false alarm loses nothing that was slow to learn.
 _RECENT_KEPT = 0.25

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
+from nbstream._native.jit import kernel, signed
+from nbstream._native.memory import prefetch
 from nbstream.arrays import Array
 from nbstream.counting.maths import quick_log, softmax
-from nbstream.counting.samples import Sample
 from nbstream.encoding.vocabulary import TOKEN
-from nbstream.jit import kernel, signed
-from nbstream.memory import prefetch
+from nbstream.streaming.samples import Sample
 
 _REFITS, _SETTLED = 4, 0.02
 _FLOOR = 1e-4  # One record must not decide alone.

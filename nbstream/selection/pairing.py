@@ -8,14 +8,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from nbstream._native.jit import inlined, kernel
+from nbstream._native.simd import LANES, load, single, store, summed
 from nbstream.arrays import Array
-from nbstream.counting.samples import Sample
-from nbstream.counting.state import State
 from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.vocabulary import DROPPED, TEXT, TOKEN
-from nbstream.jit import inlined, kernel
 from nbstream.selection.window import Survey
-from nbstream.simd import LANES, load, single, store, summed
+from nbstream.streaming.samples import Sample
+from nbstream.streaming.state import State
 
 _MOST_COLUMNS, _LEVELS = 48, 32
 _BUDGET = 1 << 21  # Pairs times rows times classes, in one search.

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from nbstream.arrays import Array
-from nbstream.counting.samples import all_occur
 from nbstream.counting.scorecard import SWAPS
-from nbstream.counting.state import State
-from nbstream.counting.watch import is_alarmed
 from nbstream.encoding.vocabulary import CHOSEN, DROPPED
 from nbstream.selection.activity import note_swap
 from nbstream.selection.choice import choose
 from nbstream.selection.drift import drift_length, respond
 from nbstream.selection.window import Survey, silence_began
+from nbstream.streaming.cusum import is_alarmed
+from nbstream.streaming.samples import all_occur
+from nbstream.streaming.state import State
 
 NEVER = np.iinfo(np.int64).max
 _SHORTEST_WAIT, _MOST_WINDOWS_WAITED = 16, 16
@@ -50,7 +50,7 @@ class Selector:
     def ids_changed(self) -> None:
         self._chosen = None
 
-    def tend(self, state: State, surveyed: Callable[[], Survey]) -> bool:
+    def maintain(self, state: State, surveyed: Callable[[], Survey]) -> bool:
         """Do what is due after a record. Returns whether the subset was swapped."""
         clock = state.clock[0]
         if is_alarmed(state.watch) and (length := drift_length(state.watch)):

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nbstream._native.jit import kernel
 from nbstream.arrays import Array
-from nbstream.counting.samples import Sample
-from nbstream.counting.state import State
 from nbstream.encoding.vocabulary import CHOSEN, DROPPED, TEXT, TOKEN
-from nbstream.jit import kernel
-from nbstream.selection.chi2 import Scores, pearson, standardised
+from nbstream.stats.chi2 import Scores, pearson, standardised
+from nbstream.streaming.samples import Sample
+from nbstream.streaming.state import State
 
 _LATELY = 32  # A tally counts records below this bit, and recent records from it up.
 _SINKS = 16  # Levels that take all that is left out. With one, each sum would wait for the last.

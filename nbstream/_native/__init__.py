@@ -1,0 +1,1 @@
+"""All that touches numba's and CPython's internals: compiling, SIMD, raw memory, the C API."""

@@ -1,0 +1,1 @@
+"""Dicts, frames and matrices as rows of cells, the one form that kernels read."""

@@ -1,0 +1,227 @@
+"""Dicts to cells. A kernel walks the usual ones, and Python first makes the others plain."""
+
+import functools
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numba
+import numpy as np
+
+from nbstream._native import cpython
+from nbstream._native.jit import called, inlined, python_kernel, signed, undispatched
+from nbstream._native.memory import array_at, prefetch
+from nbstream.arrays import Array
+from nbstream.errors import InputError, RecordError
+from nbstream.inputs.cells import (
+    CELLS_PER_CHUNK,
+    LARGEST_VALUE,
+    MISSING,
+    SPARE_BYTES,
+    Chunk,
+    put_number,
+    put_string,
+    spelling_of,
+)
+from nbstream.inputs.hashing import column_key
+from nbstream.inputs.values import INT_TAG, pack_name, plain
+from nbstream.status import TOO_LARGE, UNUSUAL
+
+Record = Mapping[Any, Any]
+
+_BYTES_PER_CELL = 32
+
+
+def made_plain(x: Record, spelled: frozenset[Hashable]) -> dict[Any, Any]:
+    """With packed names and plain values, or an error that names the feature at fault."""
+    if not isinstance(x, Mapping):
+        raise InputError(f"a record must be a dict of features, not a {type(x).__name__}")
+    return {pack_name(name): plain(name, value, name in spelled) for name, value in x.items()}
+
+
+def chunk_for(cells: int, rows: int) -> Chunk:
+    return Chunk.sized(cells * _BYTES_PER_CELL, cells, cells, rows)
+
+
+@inlined
+def _put_content(cell: np.void, seed: Any, string: int, data: Array, filled: int) -> int:
+    """Copy a str or bytes. Returns the new end of `data`, or why not."""
+    if cpython.type_of(string) == cpython.bytes_type():
+        _, address, size = cpython.bytes_of(string, 0, 0)
+    else:
+        address, size = cpython.utf8_of(string, 0)
+    if not address or size > LARGEST_VALUE:
+        cpython.clear_error()
+        return -UNUSUAL
+    if filled + size + SPARE_BYTES > len(data):
+        return -TOO_LARGE
+    # Python allocates whole words, so a string that starts on one may be read to its last.
+    source = array_at(address, size if address & 7 else size + 7 & -8, np.uint8)
+    return put_string(cell, seed, source, 0, size, data, filled)
+
+
+@inlined
+def _put_name(cell: np.void, name: int, is_packed: bool, data: Array, start: int) -> int:
+    """As `pack_name` would pack it."""
+    if is_packed:
+        end = _put_content(cell, 0, name, data, start)
+    elif cpython.type_of(name) == cpython.str_type():
+        end = _put_content(cell, 0, name, data, start + 1)
+        if end < 0 or cell["size"] < 32:
+            data[start] = 0xA0 + cell["size"]
+        elif cell["size"] < 256:
+            end = _put_content(cell, 0, name, data, start + 2)
+            data[start], data[start + 1] = 0xD9, cell["size"]
+        else:
+            return -UNUSUAL
+    elif cpython.type_of(name) == cpython.int_type():
+        number, overflowed = cpython.int_of(name, 0)
+        data[start], end = INT_TAG, -UNUSUAL if overflowed else start + 9
+        for byte in range(8):
+            data[start + 8 - byte] = number >> 8 * byte & 255
+    else:
+        return -UNUSUAL
+    if end >= 0:
+        cell["start"], cell["size"] = start, end - start
+        cell["key"] = column_key(data, start, end - start)
+    return end
+
+
+@inlined
+def _put_value(
+    cell: np.void, seed: Any, name: int, value: int, spelled: int, data: Array, filled: int
+) -> int:
+    """As `plain` would have it."""
+    kind = cpython.type_of(value)
+    if kind == cpython.str_type() or kind == cpython.bytes_type():
+        return _put_content(cell, seed, value, data, filled)
+    if kind == cpython.bool_type():
+        source, start, size = spelling_of(value == cpython.true())
+        return put_string(cell, seed, source, start, size, data, filled)
+    if value == cpython.none():
+        cell["size"] = MISSING
+        return filled
+    is_spelled = spelled and cpython.set_contains(spelled, name)
+    if kind == cpython.int_type():
+        whole, overflowed = cpython.int_of(value, 0)
+        if overflowed:
+            return -UNUSUAL
+        if is_spelled:
+            digits = cpython.new_str(value)
+            filled = _put_content(cell, seed, digits, data, filled) if digits else -UNUSUAL
+            cpython.release(digits)
+            return filled
+        put_number(cell, whole)
+    elif kind == cpython.float_type() or cpython.is_subtype(kind, cpython.float_type()):
+        put_number(cell, cpython.float_of(value))
+    else:
+        return -UNUSUAL
+    return -UNUSUAL if is_spelled and cell["size"] != MISSING else filled
+
+
+@inlined
+def _list_items(x: int, wanted: int, chunk: Chunk, first: int) -> int:
+    """Put the addresses of names and values in their cells. Returns the next cell, or why not.
+
+    Listed first, the values come from memory together and not in turn.
+    """
+    end = first
+    place, places = 0, cpython.list_size(wanted) if wanted else 0
+    while True:
+        if not wanted:
+            found, place, name, value = cpython.next_item(x, place, 0, 0)
+        else:
+            found = place < places
+            name = cpython.list_item(wanted, place) if found else 0
+            place, value = place + 1, cpython.get_item(x, name) if found else 0
+        if not found:
+            return end
+        if end == len(chunk.cells):
+            return -TOO_LARGE
+        chunk.names[np.uint64(end)]["key"], chunk.cells[np.uint64(end)]["key"] = name, value
+        for offset in 0, 48:  # An object's header, and a short string's bytes.
+            prefetch(array_at(value, 0, np.uint8), offset)
+        end += value != 0
+
+
+@called
+def read_record(
+    x: int, spelled: int, wanted: int, is_plain: bool, chunk: Chunk, row: int, filled: int
+) -> int:
+    """Make the dict at `x` a row of the chunk. Returns the new end of its data, or why not.
+
+    `spelled` is a frozenset of names, and `wanted` a list of the only ones to read, or 0.
+    """
+    if cpython.type_of(x) != cpython.dict_type():
+        return -UNUSUAL
+    data, first = chunk.data, chunk.bounds[row]
+    end = _list_items(x, wanted, chunk, first)
+    if end < 0:
+        return end
+    for at in range(np.uint64(first), np.uint64(end)):
+        name, value = signed(chunk.names[at]["key"]), signed(chunk.cells[at]["key"])
+        if filled + SPARE_BYTES > len(data):
+            return -TOO_LARGE
+        filled = _put_name(chunk.names[at], name, is_plain, data, filled)
+        if filled >= 0:
+            seed, marked = chunk.names[at]["key"], 0 if is_plain else spelled
+            filled = _put_value(chunk.cells[at], seed, name, value, marked, data, filled)
+        if filled < 0:
+            return filled
+    chunk.bounds[row + 1] = end
+    return filled
+
+
+@python_kernel
+def _read_records(
+    records: Any, spelled: Any, plain_row: int, first: int, chunk: Chunk, row: int, filled: int
+) -> tuple[int, int, int]:
+    """Go on until the chunk has all its rows: (next row, end of data, why not or 0)."""
+    while row + 1 < len(chunk.bounds):
+        x = cpython.list_item(cpython.address_of(records), first + row)
+        is_plain = first + row == plain_row
+        end = read_record(x, cpython.address_of(spelled), signed(0), is_plain, chunk, row, filled)
+        if end < 0:
+            return row, filled, end
+        row, filled = row + 1, end
+    return row, filled, 0
+
+
+@functools.cache
+def _reader() -> Callable[..., tuple[int, int, int]]:
+    types = map(numba.typeof, [0, 0, chunk_for(0, 0), 0, 0])
+    return undispatched(_read_records, cpython.OBJECT, cpython.OBJECT, *types)
+
+
+class RecordBatch:
+    """A list of dicts as a `Batch`."""
+
+    is_large = False
+
+    def __init__(self, records: Sequence[Record], spelled: frozenset[Hashable]) -> None:
+        records, self._chunks, self._rows = list(records), [], 0
+        room, plain_row = min(CELLS_PER_CHUNK, 32 * len(records)), -1
+        while self._rows < len(records):
+            row = filled = 0
+            try:
+                chunk = chunk_for(room, min(room, len(records) - self._rows))
+                while True:
+                    row, filled, status = _reader()(
+                        records, spelled, plain_row, self._rows, chunk, row, filled
+                    )
+                    if status != -UNUSUAL:
+                        break
+                    plain_row = self._rows + row
+                    records[plain_row] = made_plain(records[plain_row], spelled)
+            except InputError as error:
+                raise RecordError(self._rows + row, str(error)) from None
+            if row:
+                self._chunks.append(chunk._replace(bounds=chunk.bounds[: row + 1]))
+            self._rows += row
+            room *= 2 if not row or room < CELLS_PER_CHUNK else 1
+        self.width = max((int(np.diff(chunk.bounds).max()) for chunk in self._chunks), default=0)
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def chunks(self) -> Iterator[Chunk]:
+        return iter(self._chunks)

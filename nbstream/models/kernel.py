@@ -1,0 +1,136 @@
+"""The one kernel. Every record, alone or in a batch, for either model, goes through it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numba import boolean, float64, int64
+
+from nbstream._native import cpython
+from nbstream._native.jit import (
+    Handle,
+    borrow,
+    by_state,
+    inlined,
+    lean_kernel,
+    python_kernel,
+    signed,
+    undispatched,
+)
+from nbstream.arrays import Array
+from nbstream.counting.tables import LASTING
+from nbstream.counting.workspace import Rows, Workspace
+from nbstream.inputs.cells import Chunk, row_of
+from nbstream.inputs.records import chunk_for, read_record
+from nbstream.status import DONE, MAINTENANCE, NEW_CLASS
+from nbstream.streaming import state as streaming_state
+from nbstream.streaming import step as streaming_step
+from nbstream.textbook import state as textbook_state
+from nbstream.textbook import step as textbook_step
+
+_step = by_state(
+    {streaming_state.State: streaming_step.step, textbook_state.State: textbook_step.step}
+)
+
+
+class Job(NamedTuple):
+    """A chunk, and what to do with its rows."""
+
+    chunk: Chunk
+    rows: Rows
+
+    @classmethod
+    def for_one(cls, cells: int, classes: int) -> Self:
+        """Room for a record that comes alone."""
+        rows = Rows.of(np.zeros(1, np.int64), np.zeros(1, np.int64), np.zeros(1), classes)
+        return cls(chunk_for(cells, 1), rows)
+
+
+@inlined
+def _answer(workspace: Workspace, rows: Rows, row: int) -> None:
+    """Decide for the class whose miss is expected to cost most; of equals, the first taught."""
+    choice, stake = -1, -1.0
+    for label in range(len(workspace.proba)):
+        rows.proba[np.uint64(row), label] = workspace.proba[label]
+        if workspace.proba[label] * workspace.costs[label] > stake:
+            choice, stake = label, workspace.proba[label] * workspace.costs[label]
+    rows.choices[np.uint64(row)] = choice
+
+
+@lean_kernel
+def run_rows(model: Any, job: Any, start: int, end: int, answered: bool) -> tuple[int, int]:
+    """Go from row `start` until `end`, or until Python is needed: (next row, status)."""
+    state, (chunk, rows) = borrow(model), borrow(job)
+    workspace, totals = state.workspace, state.tables.totals
+    for row in range(start, end):
+        if workspace.balanced[0]:
+            for label in range(len(totals)):
+                workspace.costs[label] = (
+                    1 / totals[label, LASTING] if totals[label, LASTING] else 0.0
+                )
+        label, weight = rows.places[rows.codes[np.uint64(row)]], rows.weights[np.uint64(row)]
+        # The first row of a class is predicted before that exists, as it would be on its own.
+        is_new = label < 0 and weight > 0
+        status = _step(state, row_of(chunk, row), label, 0.0 if is_new else weight, answered)
+        if status > MAINTENANCE:
+            return row, status
+        if answered:
+            _answer(workspace, rows, row)
+        if is_new:
+            return row, NEW_CLASS
+        if status == MAINTENANCE:
+            return row + 1, status
+    return end, DONE
+
+
+@inlined
+def _write_answer(proba: Array, classes: int, answer: int) -> None:
+    place = 0
+    for at in range(len(proba)):
+        _, place, label, _ = cpython.next_item(classes, place, 0, 0)
+        number = cpython.new_float(proba[at])
+        if number:
+            cpython.set_item(answer, label, number)
+            cpython.release(number)
+
+
+@python_kernel
+def run_record(
+    model: Any,
+    job: Any,
+    spelled: Any,
+    classes: Any,
+    x: Any,
+    reading: Any,
+    label: int,
+    weight: float,
+    answer: Any,
+) -> int:
+    """A dict as a batch of one row. If `answer` is a dict, it gets each class's probability.
+
+    `reading` is None, True if the dict has been made plain, or a list of the only keys to read.
+    """
+    marked, how = cpython.address_of(spelled), cpython.address_of(reading)
+    marked = marked if cpython.set_size(marked) else 0
+    is_plain = how == cpython.true()
+    wanted = 0 if is_plain or how == cpython.none() else how
+    chunk, rows = borrow(job)
+    rows.places[0], rows.weights[0] = label, weight
+    filled = read_record(
+        cpython.address_of(x), marked, wanted, is_plain, chunk, signed(0), signed(0)
+    )
+    if filled < 0:
+        return -filled
+    status = run_rows(model, job, signed(0), signed(1), weight == 0)[1]
+    if status == DONE and cpython.address_of(answer) != cpython.none():
+        _write_answer(rows.proba[0], cpython.address_of(classes), cpython.address_of(answer))
+    return status
+
+
+def for_rows(model: Handle, job: Handle) -> Callable[..., tuple[int, int]]:
+    return undispatched(run_rows, model.type, job.type, int64, int64, boolean)
+
+
+def for_records(model: Handle, job: Handle) -> Callable[..., int]:
+    objects = [cpython.OBJECT] * 4
+    return undispatched(run_record, model.type, job.type, *objects, int64, float64, cpython.OBJECT)

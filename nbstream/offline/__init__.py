@@ -1,0 +1,1 @@
+"""Feature selection for a fixed table that is all in memory."""
