@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo kafka-demo test lint bench
+.PHONY: demo kafka-demo test test-slow lint bench
 demo: .venv/ready
 	$(BIN)/nbstream demo
 
@@ -10,7 +10,10 @@ kafka-demo: .venv/ready
 
 test: .venv/ready
 	$(BIN)/python tools/warm_up.py
-	$(BIN)/pytest --numprocesses 4 --dist worksteal
+	$(BIN)/pytest --numprocesses 4 --dist worksteal -m "not slow"
+
+test-slow: .venv/ready
+	$(BIN)/pytest -m slow
 
 lint: .venv/ready
 	$(BIN)/ruff check .
