@@ -19,7 +19,7 @@ from nbstream import StreamingNB
 
 sys.path.append(str(Path(__file__).parents[1] / "consumers"))
 import feed_ranker
-import spam_filter
+from nbstream_spam.cli import replay
 
 RIVER_MAILS, CANDIDATES = 300, 500
 CORPORA = "spamassassin", "enron1", "enron4"
@@ -80,7 +80,7 @@ def _beside_bogofilter(corpus: Path, folder: Path) -> None:
             assert subprocess.run(command, capture_output=True).returncode < 3
 
     count = sum(map(len, boxes.values()))
-    ours = per(count, lambda: spam_filter.replay(corpus, folder / "scores"))
+    ours = per(count, lambda: replay(corpus, folder / "scores"))
     race(
         "Raw mail, a message",
         {"spam_filter.py replay": ours, "bogofilter": per(count, bogofilter)},

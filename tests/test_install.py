@@ -41,7 +41,9 @@ def test_kernels_work_where_no_cache_can_be_written(tmp_path):
     )
     for module in [*package.rglob("__init__.py")]:
         (module.parent / "__pycache__").touch()
-    blocked = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(package / "errors.py"))
+    blocked = dict.fromkeys(
+        ["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(package / "errors.py")
+    )
     program = (
         "import numpy, nbstream.models.kernel, nbstream.stats.cuts as cuts;"
         "print(cuts.__file__, cuts.change_points(numpy.array([9.0, 8, 9] + [1, 1.1, 0.9] * 3)))"

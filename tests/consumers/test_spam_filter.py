@@ -10,15 +10,14 @@ import spam_filter
 from deployment import Deployment, until
 from hypothesis import given
 from hypothesis import strategies as st
-from mail_features import features
+from nbstream_spam.cli import app
+from nbstream_spam.features import features
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
 
 def run(*arguments, **options):
-    done = CliRunner().invoke(
-        spam_filter.app, list(map(str, arguments)), catch_exceptions=False, **options
-    )
+    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
