@@ -14,10 +14,10 @@ from msgspec import structs
 
 from nbstream import from_bytes
 from nbstream.kafka import Settings
-from nbstream.kafka.checkpoint import Checkpoint
-from nbstream.kafka.client import Client
-from nbstream.kafka.store import Reader
-from nbstream.kafka.topics import ensure_topics
+from nbstream.kafka.checkpoints.format import Checkpoint
+from nbstream.kafka.checkpoints.store import Reader
+from nbstream.kafka.clients.base import Client
+from nbstream.kafka.clients.topics import ensure_topics
 
 QUICK_FAILOVER = {"session.timeout.ms": 2000, "heartbeat.interval.ms": 200}
 
@@ -127,7 +127,7 @@ class Deployment:
         if self._models is None:
             topic = self.settings.models_topic
             self._models = Reader(self._reader(topic)[0], topic)
-            while self._models.reach_back():
+            while self._models.rewind():
                 pass
         while found := self._models.poll(0.05):
             self._checkpoint = found

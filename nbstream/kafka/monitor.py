@@ -42,8 +42,8 @@ class Monitor:
         self.error = gauge("running_error", "Share of labels that proved a prediction wrong", **own)
         self.active = gauge("active_features", "Features in the active subset", **own)
         self.version = gauge("model_version", "The latest checkpoint written or loaded", **own)
-        self.joining = gauge("join_events", "Events that can still be labelled", **own)
-        self.leading = gauge("leader", "1 if this is the learner at work", **own)
+        self.join_events = gauge("join_events", "Events that can still be labelled", **own)
+        self.leader = gauge("leader", "1 if this is the learner at work", **own)
         self._latency = prometheus.Histogram(
             "latency_seconds",
             "From a sampled event to its prediction",
@@ -52,10 +52,10 @@ class Monitor:
         )
         self.ready = False
         self._last_swap: int | None = None
-        self.beat()
+        self.heartbeat()
 
-    def beat(self) -> None:
-        self._last_beat = time.monotonic()
+    def heartbeat(self) -> None:
+        self._last_heartbeat = time.monotonic()
 
     def predicted(self, times: list[int]) -> None:
         self.events.inc(len(times))
@@ -63,7 +63,7 @@ class Monitor:
         for stamp in times[::_LATENCY_SAMPLING]:
             self._latency.observe(now - stamp / 1000)
 
-    def watch(self, model: Classifier, is_new: bool = False) -> None:
+    def log_swaps(self, model: Classifier, is_new: bool = False) -> None:
         """Log the swaps since the last look, unless the model has only just been opened."""
         self.active.set(model.active_count)
         for swap in model.swaps:
@@ -78,7 +78,7 @@ class Monitor:
 
     def _application(self, request: dict[str, Any], respond: Any) -> Any:
         checks = {
-            "/healthz": time.monotonic() - self._last_beat < _LONGEST_SILENCE,
+            "/healthz": time.monotonic() - self._last_heartbeat < _LONGEST_SILENCE,
             "/readyz": self.ready,
         }
         if request["PATH_INFO"] not in checks:

@@ -5,11 +5,11 @@ import time
 from contextlib import closing, suppress
 
 from nbstream.errors import ModelFileError
-from nbstream.kafka.answering import Arrivals, predicted, publish, sifted
+from nbstream.kafka.checkpoints.store import Reader
+from nbstream.kafka.messages.outbox import Outbox
+from nbstream.kafka.messages.predictions import EventBatch, convert_each, predict_batch, publish
 from nbstream.kafka.monitor import log
-from nbstream.kafka.outbox import Outbox
-from nbstream.kafka.runtime import Every, Runtime
-from nbstream.kafka.store import Reader
+from nbstream.kafka.runtime import Runtime, Timer
 from nbstream.models.classifier import Classifier
 from nbstream.models.loading import from_bytes
 
@@ -28,7 +28,7 @@ class Follower:
     def _keep_following(self) -> None:
         try:
             with suppress(*self._runtime.client.errors):
-                self._runtime.keep_trying(self._follow)
+                self._runtime.retry(self._follow)
         finally:
             self._runtime.stop.set()  # Better no predictor than one whose model silently ages.
 
@@ -46,12 +46,12 @@ class Follower:
                         raise damage
                 except ModelFileError as error:
                     log.warning("keeping the current model: %s", error)
-                if not has_one and time.monotonic() - reader.heard > _QUIET_SECONDS:
-                    reader.reach_back()
+                if not has_one and time.monotonic() - reader.last_message > _QUIET_SECONDS:
+                    reader.rewind()
 
     def _adopt(self, model: Classifier, version: int) -> None:
         model.answer_many([{}])  # Loads the kernels, and does the work that a first answer needs.
-        self._runtime.monitor.watch(model)
+        self._runtime.monitor.log_swaps(model)
         self._runtime.monitor.version.set(version)
         log.info("swapped to model %d, of %d records", version, model.records)
         self.current = model, version
@@ -64,10 +64,10 @@ class Follower:
 def serve(runtime: Runtime, follower: Follower) -> None:
     settings, monitor = runtime.settings, runtime.monitor
     while follower.current is None:
-        monitor.beat()
+        monitor.heartbeat()
         if runtime.stop.wait(0.05):
             return
-    group, time_to_commit = f"{settings.name}-predictors", Every(_COMMIT_SECONDS)
+    group, time_to_commit = f"{settings.name}-predictors", Timer(_COMMIT_SECONDS)
     with closing(Outbox(runtime)) as outbox, closing(runtime.client.consumer(group)) as consumer:
         consumer.subscribe(settings.events)
         monitor.ready, reached = True, {}
@@ -75,12 +75,14 @@ def serve(runtime: Runtime, follower: Follower) -> None:
             is_last = runtime.stop.is_set()
             for fetched in () if is_last else consumer.poll(1.0):
                 model, version = follower.current
-                arrivals = Arrivals(*sifted(fetched, fetched.values, runtime.decoder.event, outbox))
-                publish(runtime, outbox, model, version, *predicted(model, arrivals, outbox))
+                batch = EventBatch(
+                    *convert_each(fetched, fetched.values, runtime.decoder.event, outbox)
+                )
+                publish(runtime, outbox, model, version, *predict_batch(model, batch, outbox))
                 monitor.predicted(fetched.times)
                 reached[fetched.partition] = fetched.offsets[-1] + 1
-            if is_last or time_to_commit:
-                monitor.beat()
+            if is_last or time_to_commit.take_due():
+                monitor.heartbeat()
                 outbox.flush()  # First, so that no committed event lacks its prediction.
                 # If the group is rebalancing, the next owner predicts these events again.
                 with suppress(*runtime.client.errors):

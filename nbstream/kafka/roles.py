@@ -5,20 +5,20 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from nbstream.kafka.election import Election
-from nbstream.kafka.learner import Term
-from nbstream.kafka.messages import Hooks
+from nbstream.kafka.clients.topics import ensure_topics
+from nbstream.kafka.learning.election import Election
+from nbstream.kafka.learning.learner import Learner
+from nbstream.kafka.messages.decoding import Hooks
 from nbstream.kafka.monitor import log
 from nbstream.kafka.predictor import Follower, serve
 from nbstream.kafka.runtime import Runtime
 from nbstream.kafka.settings import Settings
-from nbstream.kafka.topics import ensure_topics
 from nbstream.models.classifier import Classifier
 from nbstream.signals import stopping_on_signals
 
 
 @contextmanager
-def _quick_turns() -> Iterator[None]:
+def _short_switch_interval() -> Iterator[None]:
     """A record passes through several threads, and by default each waits 5 ms for the GIL."""
     before = sys.getswitchinterval()
     sys.setswitchinterval(0.0005)
@@ -36,7 +36,11 @@ def _started(
     runtime = Runtime(role, settings, hooks or Hooks(), stop or threading.Event())
     topics = [settings.events, settings.models_topic, settings.dead_letter_topic]
     topics += [settings.labels] * (role != "predict") + [settings.predictions] * (role != "learn")
-    with stopping_on_signals(runtime.stop), _quick_turns(), runtime.monitor.serving(settings):
+    with (
+        stopping_on_signals(runtime.stop),
+        _short_switch_interval(),
+        runtime.monitor.serving(settings),
+    ):
         ensure_topics(runtime.client, topics)
         yield runtime
 
@@ -46,21 +50,21 @@ def _lead_or_stand_by(runtime: Runtime, model: Classifier) -> Classifier | None:
     model.clone().learn_many([{"warm": at % 3} for at in range(200)], [at % 2 for at in range(200)])
     monitor, latest = runtime.monitor, None
 
-    def take_a_turn() -> None:
+    def lead_if_elected() -> None:
         nonlocal latest
-        monitor.beat()
+        monitor.heartbeat()
         if election.is_won():
             with ExitStack() as resources:
-                resources.callback(monitor.leading.set, 0)
-                term = Term(runtime, model, runtime.role == "run", resources)
-                monitor.leading.set(1)
-                latest = term.model
-                term.serve()
+                resources.callback(monitor.leader.set, 0)
+                learner = Learner(runtime, model, runtime.role == "run", resources)
+                monitor.leader.set(1)
+                latest = learner.model
+                learner.serve()
 
     with closing(Election(runtime)) as election:
         monitor.ready = True
         log.info("standing by")
-        runtime.keep_trying(take_a_turn)
+        runtime.retry(lead_if_elected)
     return latest
 
 
@@ -100,4 +104,4 @@ def predict(
         _started("predict", settings, hooks, stop) as runtime,
         closing(Follower(runtime)) as follower,
     ):
-        runtime.keep_trying(lambda: serve(runtime, follower))
+        runtime.retry(lambda: serve(runtime, follower))

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 
 from nbstream.errors import KafkaError
-from nbstream.kafka.client import Client
-from nbstream.kafka.messages import Decoder, Hooks
+from nbstream.kafka.clients.base import Client
+from nbstream.kafka.messages.decoding import Decoder, Hooks
 from nbstream.kafka.monitor import Monitor, log
 from nbstream.kafka.settings import Settings
 
@@ -26,13 +26,13 @@ class Runtime:
         """For as long as it takes, unless asked to stop. `is_done` may block for the time given."""
         unstopped = time.monotonic()
         while not is_done(0.5):
-            self.monitor.beat()
+            self.monitor.heartbeat()
             if not self.stop.is_set():
                 unstopped = time.monotonic()
             elif time.monotonic() - unstopped > _GRACE_SECONDS:
                 raise KafkaError("the broker does not answer; the last records will be read again")
 
-    def keep_trying(self, work: Callable[[], None]) -> None:
+    def retry(self, work: Callable[[], None]) -> None:
         """Do it until asked to stop. All that matters is in Kafka, so starting again is safe."""
         while not self.stop.is_set():
             try:
@@ -42,17 +42,18 @@ class Runtime:
                 if self.stop.is_set():
                     raise KafkaError(reason) from None
                 log.warning("starting again: %s", reason)
-                self.monitor.beat()
+                self.monitor.heartbeat()
                 self.stop.wait(1)
 
 
-class Every:
-    """True once in each period."""
+class Timer:
+    """Paces work that is done once in each period."""
 
     def __init__(self, seconds: float, at_once: bool = False) -> None:
         self._seconds, self._last = seconds, time.monotonic() - seconds * at_once
 
-    def __bool__(self) -> bool:
+    def take_due(self) -> bool:
+        """Whether a period has passed. If so, the next one begins now."""
         is_due = time.monotonic() - self._last >= self._seconds
         if is_due:
             self._last = time.monotonic()

@@ -12,11 +12,11 @@ from typing import Any
 import msgspec
 
 from nbstream.errors import InputError
-from nbstream.kafka.messages import Hooks
-from nbstream.kafka.outbox import LARGEST_MESSAGE, Outbox
+from nbstream.kafka.clients.topics import ensure_topics
+from nbstream.kafka.messages.decoding import Hooks
+from nbstream.kafka.messages.outbox import LARGEST_MESSAGE, Outbox
 from nbstream.kafka.runtime import Runtime
 from nbstream.kafka.settings import Settings
-from nbstream.kafka.topics import ensure_topics
 
 
 def send(

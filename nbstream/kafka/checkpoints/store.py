@@ -8,15 +8,15 @@ from concurrent.futures import Future, wait
 from contextlib import closing
 
 from nbstream.errors import KafkaError, ModelFileError
-from nbstream.kafka.checkpoint import MANIFEST_KEY, Checkpoint, LaterFormatError
-from nbstream.kafka.client import Consumer
+from nbstream.kafka.checkpoints.format import MANIFEST_KEY, Checkpoint, LaterFormatError
+from nbstream.kafka.clients.base import Consumer
 from nbstream.kafka.monitor import log
 from nbstream.kafka.runtime import Runtime
 
 _CLAIM_KEY = b"claim"
 _FIRST_REACH = 16
 # kafka-python can wait for ever on a commit that a restarting broker cut short.
-_PATIENCE_SECONDS, _BYTES_A_SECOND = 15, 1e6
+_COMMIT_TIMEOUT, _BYTES_A_SECOND = 15, 1e6
 
 
 class Reader:
@@ -28,9 +28,9 @@ class Reader:
         self._reach = _FIRST_REACH // 4
         self.claim: bytes | None = None
         self.damage: ModelFileError | None = None
-        self.reach_back()
+        self.rewind()
 
-    def reach_back(self) -> bool:
+    def rewind(self) -> bool:
         """Read again from further back. Returns False if there is no further."""
         if self._reach >= max(_FIRST_REACH, self._end - self._first):
             return False
@@ -38,14 +38,14 @@ class Reader:
         self._consumer.assign({self._partition: max(self._first, self._end - self._reach)})
         self._chunks: dict[bytes, bytes] = {}
         self.claim = self.damage = None
-        self.heard = time.monotonic()
+        self.last_message = time.monotonic()
         return True
 
     def poll(self, seconds: float) -> Checkpoint | None:
         """The latest whole checkpoint among the messages that come."""
         complete = []
         for fetched in self._consumer.poll(seconds):
-            self.heard = time.monotonic()
+            self.last_message = time.monotonic()
             for key, value in zip(fetched.keys, fetched.values, strict=True):
                 if key == MANIFEST_KEY:
                     complete.append((value or b"", self._chunks))
@@ -89,9 +89,9 @@ class Writer:
             def is_read(seconds: float) -> bool:
                 nonlocal latest
                 latest = reader.poll(seconds) or latest
-                if reader.claim != claim and time.monotonic() - reader.heard > 30:
+                if reader.claim != claim and time.monotonic() - reader.last_message > 30:
                     raise KafkaError(f"the claim on {self._topic} never came back")
-                return reader.claim == claim and (latest is not None or not reader.reach_back())
+                return reader.claim == claim and (latest is not None or not reader.rewind())
 
             self._runtime.wait_for(is_read)
         if reader.damage and (latest is None or isinstance(reader.damage, LaterFormatError)):
@@ -106,7 +106,7 @@ class Writer:
         self._producer.commit()
 
     def _start(self, work: Callable[[], None], size: int = 0) -> None:
-        self._deadline = time.monotonic() + _PATIENCE_SECONDS + size / _BYTES_A_SECOND
+        self._deadline = time.monotonic() + _COMMIT_TIMEOUT + size / _BYTES_A_SECOND
         writing = self._writing = Future()
 
         def attempt() -> None:

@@ -50,16 +50,16 @@ class Decoder:
         self.know_classes([])
 
     def know_classes(self, classes: list[Hashable]) -> None:
-        self._labels, self._spelled = Labels(classes, untyped=False), dict[Any, Hashable]()
+        self._labels, self._classes = Labels(classes, untyped=False), dict[Any, Hashable]()
 
     def class_of(self, label: Any) -> Hashable:
         """1 and "1" are one class, as in files. None if the label is empty."""
         try:
-            return self._spelled[label]
+            return self._classes[label]
         except (KeyError, TypeError):
             place = self._labels.place(label)
-        if place >= 0 and len(self._spelled) < 10_000:
-            self._spelled[label] = self._labels.classes[place]
+        if place >= 0 and len(self._classes) < 10_000:
+            self._classes[label] = self._labels.classes[place]
         return self._labels.classes[place] if place >= 0 else None
 
     def _checked(self, payload: bytes | None) -> bytes:

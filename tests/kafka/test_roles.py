@@ -18,7 +18,7 @@ from deployment import Deployment, metric, status, until
 from streams import mixed, running, taught
 
 from nbstream import ModelFileError, NaiveBayes, StreamingNB, kafka
-from nbstream.kafka.checkpoint import WAITING, Checkpoint
+from nbstream.kafka.checkpoints.format import WAITING, Checkpoint
 
 pytestmark = pytest.mark.broker
 HOUR = 3_600_000

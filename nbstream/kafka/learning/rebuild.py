@@ -4,15 +4,15 @@ from contextlib import closing
 
 import numpy as np
 
-from nbstream.kafka.answering import sifted
-from nbstream.kafka.checkpoint import WAITING, Checkpoint
-from nbstream.kafka.client import Fetched
-from nbstream.kafka.join import SLOT, Join
+from nbstream.kafka.checkpoints.format import WAITING, Checkpoint
+from nbstream.kafka.clients.base import Messages
+from nbstream.kafka.learning.join import SLOT, Join
+from nbstream.kafka.messages.predictions import convert_each
 from nbstream.kafka.monitor import log
 from nbstream.kafka.runtime import Runtime
 
 
-def refill(join: Join, checkpoint: Checkpoint, runtime: Runtime) -> None:
+def rebuild(join: Join, checkpoint: Checkpoint, runtime: Runtime) -> None:
     join.early = {label.id: label for label in checkpoint.early}
     waiting, sources = checkpoint.waiting, list(checkpoint.offsets)
     if not len(waiting):
@@ -31,12 +31,12 @@ def refill(join: Join, checkpoint: Checkpoint, runtime: Runtime) -> None:
         consumer.assign({own: max(bounds[own][0], int(offsets[own][0])) for own in unread})
 
         def is_read(seconds: float) -> bool:
-            for fetched in map(Fetched.not_after_now, consumer.poll(seconds) if unread else ()):
+            for fetched in map(Messages.not_after_now, consumer.poll(seconds) if unread else ()):
                 wanted = offsets[fetched.partition]
                 if fetched.partition in unread and fetched.offsets[-1] >= wanted[-1]:
                     unread.remove(fetched.partition)
                     consumer.set_paused([fetched.partition], True)
-                source, events = sifted(fetched, fetched.values, runtime.decoder.event, None)
+                source, events = convert_each(fetched, fetched.values, runtime.decoder.event, None)
                 found = wanted.searchsorted(source.offsets).clip(max=len(wanted) - 1)
                 for at in np.flatnonzero(wanted[found] == source.offsets).tolist():
                     place = places[fetched.partition][found[at]]

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from nbstream.errors import InputError
-from nbstream.kafka.client import Fetched
-from nbstream.kafka.messages import Event, reason_for
-from nbstream.kafka.outbox import LARGEST_MESSAGE, Outbox
+from nbstream.kafka.clients.base import Messages
+from nbstream.kafka.messages.decoding import Event, reason_for
+from nbstream.kafka.messages.outbox import LARGEST_MESSAGE, Outbox
 from nbstream.kafka.runtime import Runtime
 from nbstream.models.classifier import Classifier
 from nbstream.models.engine import Answers
@@ -18,19 +18,19 @@ T = TypeVar("T")
 _encode = msgspec.json.Encoder().encode
 
 
-class Arrivals(NamedTuple):
+class EventBatch(NamedTuple):
     """Messages, and the event in each."""
 
-    source: Fetched
+    source: Messages
     events: list[Event]
 
-    def where(self, wanted: list[bool]) -> "Arrivals":
-        return Arrivals(self.source.where(wanted), list(compress(self.events, wanted)))
+    def where(self, wanted: list[bool]) -> "EventBatch":
+        return EventBatch(self.source.where(wanted), list(compress(self.events, wanted)))
 
 
-def sifted(
-    source: Fetched, inputs: list[Any], convert: Callable[[Any], T], outbox: Outbox | None
-) -> tuple[Fetched, list[T]]:
+def convert_each(
+    source: Messages, inputs: list[Any], convert: Callable[[Any], T], outbox: Outbox | None
+) -> tuple[Messages, list[T]]:
     """Convert one input for each message. Those that fail are left out, as dead letters."""
     results: list[T] = []
     failed: set[int] = set()
@@ -51,27 +51,29 @@ def sifted(
     return source, results
 
 
-def answered(
-    model: Classifier, arrivals: Arrivals, attempt: Callable[[Arrivals], Answers], outbox: Outbox
-) -> tuple[Arrivals, Answers]:
+def without_refused(
+    model: Classifier, batch: EventBatch, attempt: Callable[[EventBatch], Answers], outbox: Outbox
+) -> tuple[EventBatch, Answers]:
     """A model refuses a whole batch for one bad record, so then each is tried alone first."""
     try:
-        return arrivals, attempt(arrivals)
+        return batch, attempt(batch)
     except InputError:
 
         def accepted(event: Event) -> Event:
             model.prepare_many([event.features])
             return event
 
-        arrivals = Arrivals(*sifted(*arrivals, accepted, outbox))
-        return arrivals, attempt(arrivals)
+        batch = EventBatch(*convert_each(*batch, accepted, outbox))
+        return batch, attempt(batch)
 
 
-def predicted(model: Classifier, arrivals: Arrivals, outbox: Outbox) -> tuple[Arrivals, Answers]:
-    def attempt(arrivals: Arrivals) -> Answers:
-        return model.answer_many([event.features for event in arrivals.events])
+def predict_batch(
+    model: Classifier, batch: EventBatch, outbox: Outbox
+) -> tuple[EventBatch, Answers]:
+    def attempt(batch: EventBatch) -> Answers:
+        return model.answer_many([event.features for event in batch.events])
 
-    return answered(model, arrivals, attempt, outbox)
+    return without_refused(model, batch, attempt, outbox)
 
 
 def publish(
@@ -79,10 +81,10 @@ def publish(
     outbox: Outbox,
     model: Classifier,
     version: int,
-    arrivals: Arrivals,
+    batch: EventBatch,
     answers: Answers,
 ) -> None:
-    source, events = arrivals
+    source, events = batch
     names = [_json_key(label) for label in answers.classes]
     labels = [*answers.classes, None]  # A choice of -1 comes before any class is known.
     rows = zip(events, answers.choices.tolist(), answers.proba.tolist(), strict=True)
@@ -103,7 +105,7 @@ def publish(
                 raise InputError(f"the answer would be {len(value):,} bytes long")
             return str(events[at].id).encode(), value
 
-        pairs = sifted(source, list(range(len(events))), response, outbox)[1]
+        pairs = convert_each(source, list(range(len(events))), response, outbox)[1]
         keys, values = [key for key, _ in pairs], [value for _, value in pairs]
     else:
         keys, values = [str(event.id).encode() for event in events], list(map(_encode, predictions))

@@ -1,27 +1,27 @@
-"""One learner's term of office: from taking over to its last checkpoint."""
+"""The active learner, from taking over to its last checkpoint."""
 
 import time
 from contextlib import ExitStack, closing
 
 import numpy as np
 
-from nbstream.kafka.answering import publish
-from nbstream.kafka.checkpoint import WAITING, Checkpoint
-from nbstream.kafka.client import Partition
-from nbstream.kafka.intake import Intake
+from nbstream.kafka.checkpoints.format import WAITING, Checkpoint
+from nbstream.kafka.checkpoints.store import Writer
+from nbstream.kafka.clients.base import Partition
+from nbstream.kafka.learning.merge import Merge
+from nbstream.kafka.learning.rebuild import rebuild
+from nbstream.kafka.learning.trainer import Trainer
+from nbstream.kafka.messages.outbox import Outbox
+from nbstream.kafka.messages.predictions import publish
 from nbstream.kafka.monitor import log
-from nbstream.kafka.outbox import Outbox
-from nbstream.kafka.rejoining import refill
-from nbstream.kafka.runtime import Every, Runtime
-from nbstream.kafka.store import Writer
-from nbstream.kafka.teaching import Teacher
+from nbstream.kafka.runtime import Runtime, Timer
 from nbstream.models.classifier import Classifier
 from nbstream.models.loading import from_bytes
 
 _NEW_PARTITION_SECONDS = 60
 
 
-class Term:
+class Learner:
     """`fresh` is the model to start from if Kafka holds no checkpoint."""
 
     def __init__(
@@ -43,14 +43,14 @@ class Term:
         self._partitions = self._list_partitions()
         # Partitions no longer read keep their places, which the join refers to.
         self._offsets = last.offsets | {own: last.offsets.get(own, 0) for own in self._partitions}
-        self._teacher = Teacher(runtime, self._outbox, self.model, list(self._offsets))
-        self._teacher.scored, self._teacher.mistakes = last.scored, last.mistakes
-        refill(self._teacher.join, last, runtime)
+        self._trainer = Trainer(runtime, self._outbox, self.model, list(self._offsets))
+        self._trainer.scored, self._trainer.mistakes = last.scored, last.mistakes
+        rebuild(self._trainer.join, last, runtime)
         starts = {own: self._offsets[own] for own in self._partitions}
-        self._intake = Intake(self._consumer, starts, runtime.settings.idle_seconds)
-        self._saved = (dict(self._intake.offsets), self.model.records) if saved else None
+        self._merge = Merge(self._consumer, starts, runtime.settings.idle_seconds)
+        self._saved = (dict(self._merge.offsets), self.model.records) if saved else None
         self._next_checkpoint = 0.0
-        runtime.monitor.watch(self.model, is_new=True)
+        runtime.monitor.log_swaps(self.model, is_new=True)
         runtime.monitor.version.set(last.version)
         log.info("learning from checkpoint %d, of %d records", last.version, self.model.records)
 
@@ -63,15 +63,15 @@ class Term:
 
     def serve(self) -> None:
         """Until asked to stop, or until a topic has gained a partition."""
-        runtime, time_to_report = self._runtime, Every(0.25)
-        time_to_look = Every(_NEW_PARTITION_SECONDS)
+        runtime, time_to_report = self._runtime, Timer(0.25)
+        time_to_look = Timer(_NEW_PARTITION_SECONDS)
         while not runtime.stop.is_set():
             if self._writer.is_free() and time.monotonic() >= self._next_checkpoint:
                 self._checkpoint()
             self._work()
-            if time_to_report:
+            if time_to_report.take_due():
                 self._report()
-            if time_to_look and self._list_partitions() != self._partitions:
+            if time_to_look.take_due() and self._list_partitions() != self._partitions:
                 break
         self._writer.finish()
         self._checkpoint()
@@ -79,36 +79,36 @@ class Term:
         self._report()
 
     def _work(self) -> None:
-        runtime, teacher = self._runtime, self._teacher
-        for fetched in self._intake.poll(0.1):  # Events come before labels.
+        runtime, trainer = self._runtime, self._trainer
+        for fetched in self._merge.poll(0.1):  # Events come before labels.
             if fetched.partition[0] != runtime.settings.events:
-                teacher.take_labels(fetched)
+                trainer.process_labels(fetched)
                 continue
-            for arrivals, answers in teacher.take_events(fetched):
+            for batch, answers in trainer.process_events(fetched):
                 if self._publishes:
-                    publish(runtime, self._outbox, self.model, self._version, arrivals, answers)
-                runtime.monitor.predicted(arrivals.source.times)
-        teacher.expire(self._intake.watermark())
+                    publish(runtime, self._outbox, self.model, self._version, batch, answers)
+                runtime.monitor.predicted(batch.source.times)
+        trainer.expire(self._merge.watermark())
 
     def _report(self) -> None:
-        monitor, teacher = self._runtime.monitor, self._teacher
-        monitor.beat()
-        monitor.watch(self.model)
-        monitor.lag.set(self._intake.lag())
-        monitor.joining.set(len(teacher.join.numbers))
-        monitor.error.set(teacher.mistakes / teacher.scored if teacher.scored else np.nan)
+        monitor, trainer = self._runtime.monitor, self._trainer
+        monitor.heartbeat()
+        monitor.log_swaps(self.model)
+        monitor.lag.set(self._merge.lag())
+        monitor.join_events.set(len(trainer.join.numbers))
+        monitor.error.set(trainer.mistakes / trainer.scored if trainer.scored else np.nan)
 
     def _checkpoint(self) -> None:
-        progress, teacher = (dict(self._intake.offsets), self.model.records), self._teacher
+        progress, trainer = (dict(self._merge.offsets), self.model.records), self._trainer
         if progress == self._saved:
             return
         # First, or a crash could leave an event behind the offsets with no prediction.
         self._outbox.flush()
         began = time.monotonic()
         self._saved, self._version = progress, self._version + 1
-        waiting = teacher.join.live()[list(WAITING.names or ())].astype(WAITING)
-        early = list(teacher.join.early.values())
-        parts = self._offsets | progress[0], waiting, early, teacher.scored, teacher.mistakes
+        waiting = trainer.join.live()[list(WAITING.names or ())].astype(WAITING)
+        early = list(trainer.join.early.values())
+        parts = self._offsets | progress[0], waiting, early, trainer.scored, trainer.mistakes
         self._writer.write(Checkpoint(self._version, self.model.to_bytes(), *parts))
         # A large model is saved less often, so that few events wait for a snapshot.
         pause = max(self._runtime.settings.checkpoint_seconds, 100 * (time.monotonic() - began))

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import msgspec
 
 from nbstream.errors import KafkaError
-from nbstream.kafka.client import Partition
+from nbstream.kafka.clients.base import Partition
 from nbstream.kafka.monitor import log
-from nbstream.kafka.runtime import Every, Runtime
+from nbstream.kafka.runtime import Runtime, Timer
 
 LARGEST_MESSAGE = 900_000
 # Neither client may queue more than this, so a stalled broker stops the reading.
@@ -20,7 +20,7 @@ class Outbox:
         self._runtime, self._producer = runtime, runtime.client.producer()
         self.close = self._producer.close
         self._queued = self._queued_bytes = 0
-        self._may_complain = Every(10, at_once=True)
+        self._may_complain = Timer(10, at_once=True)
 
     def send(self, topic: str, keys: Sequence[bytes | None], values: Sequence[bytes]) -> None:
         for start in range(0, len(values), _MOST_QUEUED):
@@ -54,5 +54,5 @@ class Outbox:
         key = f"{topic}/{number}/{offset}".encode()
         self.send(settings.dead_letter_topic, [key], [msgspec.json.encode(letter)])
         self._runtime.monitor.dead_letters.inc()
-        if self._may_complain:
+        if self._may_complain.take_due():
             log.warning("%s[%d] offset %d is a dead letter: %r", topic, number, offset, reason)

@@ -1,4 +1,4 @@
-"""confluent-kafka behind the seam."""
+"""confluent-kafka behind the interface in `base`."""
 
 import itertools
 import logging
@@ -9,7 +9,7 @@ from typing import Any
 import confluent_kafka as ck
 from confluent_kafka import admin
 
-from nbstream.kafka.client import MOST_POLLED, TIMEOUT, Fetched, Partition
+from nbstream.kafka.clients.base import MOST_POLLED, TIMEOUT, Messages, Partition
 
 ERRORS = (ck.KafkaException,)
 _TRANSACTION_TIMEOUT = 60.0
@@ -38,7 +38,7 @@ class Consumer:
     def assignment(self) -> list[Partition]:
         return [(own.topic, own.partition) for own in self._consumer.assignment()]
 
-    def poll(self, seconds: float) -> list[Fetched]:
+    def poll(self, seconds: float) -> list[Messages]:
         # `consume` would wait out its time for a full batch.
         first = self._consumer.poll(seconds)
         messages = [first, *self._consumer.consume(MOST_POLLED, 0)] if first is not None else []
@@ -54,7 +54,7 @@ class Consumer:
                 offsets: Any = list(map(ck.Message.offset, run))
                 times = [time for _, time in map(ck.Message.timestamp, run)]
                 values, keys = list(map(ck.Message.value, run)), list(map(ck.Message.key, run))
-                fetched.append(Fetched((str(topic), number or 0), offsets, times, values, keys))
+                fetched.append(Messages((str(topic), number or 0), offsets, times, values, keys))
         return fetched
 
     def set_paused(self, partitions: list[Partition], paused: bool) -> None:

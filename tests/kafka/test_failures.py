@@ -17,10 +17,10 @@ pytestmark = pytest.mark.broker
 CRASH = """
 import os, sys
 from nbstream import NaiveBayes, kafka
-from nbstream.kafka.learner import Term
-from nbstream.kafka.store import Writer
+from nbstream.kafka.learning.learner import Learner
+from nbstream.kafka.checkpoints.store import Writer
 
-step, checkpoint, commit = sys.argv[1], Term._checkpoint, Writer._commit
+step, checkpoint, commit = sys.argv[1], Learner._checkpoint, Writer._commit
 
 def crash_at(*steps):
     if step in steps:
@@ -42,7 +42,7 @@ def breaking_checkpoint(self):
         Writer._commit = breaking_commit
     checkpoint(self)
 
-Term._checkpoint = breaking_checkpoint
+Learner._checkpoint = breaking_checkpoint
 kafka.run(NaiveBayes())
 """
 

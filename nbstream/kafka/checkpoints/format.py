@@ -10,8 +10,8 @@ import pyarrow as pa
 from nbstream.arrays import Array, flatten, record, unflatten
 from nbstream.errors import ModelFileError
 from nbstream.inputs.values import tupled
-from nbstream.kafka.client import Partition
-from nbstream.kafka.join import EarlyLabel
+from nbstream.kafka.clients.base import Partition
+from nbstream.kafka.learning.join import EarlyLabel
 from nbstream.storage import container
 
 FORMAT_VERSION = 1

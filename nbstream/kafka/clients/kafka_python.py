@@ -1,4 +1,4 @@
-"""kafka-python behind the seam."""
+"""kafka-python behind the interface in `base`."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -10,7 +10,7 @@ from kafka.admin import ConfigResource
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
 from nbstream.errors import InputError
-from nbstream.kafka.client import MOST_POLLED, TIMEOUT, Fetched, Partition
+from nbstream.kafka.clients.base import MOST_POLLED, TIMEOUT, Messages, Partition
 
 ERRORS = (errors.KafkaError,)
 _TIMEOUT_MS = int(TIMEOUT * 1000)
@@ -71,10 +71,10 @@ class Consumer:
     def assignment(self) -> list[Partition]:
         return list(self._consumer.assignment())
 
-    def poll(self, seconds: float) -> list[Fetched]:
+    def poll(self, seconds: float) -> list[Messages]:
         polled = self._consumer.poll(int(seconds * 1000), MOST_POLLED)
         return [
-            Fetched(
+            Messages(
                 tuple(partition),
                 [message.offset for message in messages],
                 [message.timestamp for message in messages],

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 
 from nbstream.errors import InputError, KafkaError
-from nbstream.kafka.client import Client
+from nbstream.kafka.clients.base import Client
 
 # Small segments, as only closed ones are compacted and a checkpoint is written every few seconds.
 _MODELS_CONFIG = {

@@ -1,4 +1,4 @@
-"""The seam between nbstream and a Kafka client. Property names are librdkafka's on both sides."""
+"""What nbstream needs of a Kafka client. Property names are librdkafka's on both sides."""
 
 import importlib
 import time
@@ -14,7 +14,7 @@ TIMEOUT = 5.0  # Seconds for a question to the broker.
 MOST_POLLED = 5000
 
 
-class Fetched(NamedTuple):
+class Messages(NamedTuple):
     """Consecutive messages of one partition. Times are in milliseconds."""
 
     partition: Partition
@@ -23,18 +23,18 @@ class Fetched(NamedTuple):
     values: list[Any]
     keys: list[Any]
 
-    def part(self, span: slice) -> "Fetched":
-        return Fetched(self.partition, *(each[span] for each in self[1:]))
+    def part(self, span: slice) -> "Messages":
+        return Messages(self.partition, *(each[span] for each in self[1:]))
 
-    def not_after_now(self) -> "Fetched":
+    def not_after_now(self) -> "Messages":
         """One message from a clock that is ahead must not make all the others expire."""
         now = int(time.time() * 1000)
         if max(self.times) <= now:
             return self
         return self._replace(times=[min(stamp, now) for stamp in self.times])
 
-    def where(self, wanted: list[bool]) -> "Fetched":
-        return Fetched(self.partition, *(list(compress(each, wanted)) for each in self[1:]))
+    def where(self, wanted: list[bool]) -> "Messages":
+        return Messages(self.partition, *(list(compress(each, wanted)) for each in self[1:]))
 
 
 class Consumer(Protocol):
@@ -44,7 +44,7 @@ class Consumer(Protocol):
 
     def assignment(self) -> list[Partition]: ...
 
-    def poll(self, seconds: float) -> list[Fetched]:
+    def poll(self, seconds: float) -> list[Messages]:
         """Returns as soon as there is a message."""
 
     def set_paused(self, partitions: list[Partition], paused: bool) -> None: ...
@@ -99,9 +99,9 @@ class Client:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        module = {"kafka-python": "pure_client", "confluent": "confluent_client"}[settings.client]
+        module = {"kafka-python": "kafka_python", "confluent": "confluent"}[settings.client]
         try:
-            self._adapter: Any = importlib.import_module(f"nbstream.kafka.{module}")
+            self._adapter: Any = importlib.import_module(f"nbstream.kafka.clients.{module}")
         except ModuleNotFoundError as error:
             raise InputError(
                 f"{error.name} is not installed; it comes with the extra [confluent]"

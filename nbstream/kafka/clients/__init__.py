@@ -1,0 +1,1 @@
+"""One interface to the two Kafka client libraries. Nothing else imports either."""

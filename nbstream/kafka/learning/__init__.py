@@ -1,0 +1,1 @@
+"""The learner: it merges the partitions, joins labels to events, and trains the model."""

@@ -1,0 +1,1 @@
+"""Reading events and labels from messages, and writing predictions and dead letters."""
