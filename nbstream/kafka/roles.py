@@ -5,12 +5,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
+from nbstream.kafka.checkpoints.follower import Follower
 from nbstream.kafka.clients.topics import ensure_topics
 from nbstream.kafka.learning.election import Election
 from nbstream.kafka.learning.learner import Learner
 from nbstream.kafka.messages.decoding import Hooks
 from nbstream.kafka.monitor import log
-from nbstream.kafka.predictor import Follower, serve
+from nbstream.kafka.predictor import serve
 from nbstream.kafka.runtime import Runtime
 from nbstream.kafka.settings import Settings
 from nbstream.models.classifier import Classifier
@@ -105,3 +106,15 @@ def predict(
         closing(Follower(runtime)) as follower,
     ):
         runtime.retry(lambda: serve(runtime, follower))
+
+
+def follow(settings: Settings | None = None) -> Follower:
+    """Keep the newest published model fresh in the background, without joining any group.
+
+    Only the models topic is read. Raises `NBStreamError` if Kafka cannot be reached at first;
+    after that, an outage is waited out with the last model. Close the result, or use `with`.
+    """
+    settings = settings or Settings.load()
+    runtime = Runtime("follow", settings, Hooks(), threading.Event())
+    ensure_topics(runtime.client, [settings.models_topic])
+    return Follower(runtime)

@@ -350,3 +350,14 @@ def test_the_commands_of_the_compose_file(own_broker):
             )
             assert subprocess.run(check[1:], env=environment).returncode == 0
     assert [process.returncode for _, process, _, _ in started] == [0] * 4
+
+
+def test_follow_gives_the_newest_model(deploy):
+    with deploy() as deployment, kafka.follow(deployment.settings) as live:
+        with pytest.raises(TimeoutError, match=deployment.settings.models_topic):
+            live.wait(0.1)
+        for version in 1, 2:
+            model = taught(NaiveBayes(), [({}, "a")] * version)
+            deployment.publish(checkpoint_of(model, version).messages())
+            until(lambda: live.wait(60).version == version)  # noqa: B023
+            assert live.current.model.records == version
