@@ -19,6 +19,7 @@ from nbstream import StreamingNB
 
 sys.path.append(str(Path(__file__).parents[1] / "consumers"))
 import feed_ranker
+
 from nbstream_spam.cli import replay
 
 RIVER_MAILS, CANDIDATES = 300, 500

@@ -10,10 +10,11 @@ import spam_filter
 from deployment import Deployment, until
 from hypothesis import given
 from hypothesis import strategies as st
-from nbstream_spam.cli import app
-from nbstream_spam.features import features
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
+
+from nbstream_spam.cli import app
+from nbstream_spam.features import features
 
 
 def run(*arguments, **options):
