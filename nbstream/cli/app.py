@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from nbstream.cli import kafka
+from nbstream.cli import kafka, serve
 from nbstream.cli import options as shared
 from nbstream.cli.terminal import complain
 from nbstream.errors import NBStreamError
@@ -140,6 +140,9 @@ def inspect(
     from nbstream.cli.inspect import inspect_model
 
     inspect_model(model, report, top, as_json)
+
+
+app.command(epilog="Example: nbstream serve sms.nbs --port 8000")(serve.serve)
 
 
 @app.command(epilog="Example: nbstream demo")

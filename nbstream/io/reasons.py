@@ -7,6 +7,7 @@ import pyarrow as pa
 from nbstream.io.writers import inert
 from nbstream.models.classifier import Classifier
 from nbstream.models.engine import Answers
+from nbstream.models.reasons import reasons_for
 
 _SHOWN = 3
 _SCHEMA = pa.schema(
@@ -29,22 +30,10 @@ def reasons(model: Classifier, X: Any, answers: Answers) -> dict[str, Any]:
     rows = []
     records = X if isinstance(X, list) else X.to_pylist()
     for x, proba, choice in zip(records, answers.proba, answers.choices.tolist(), strict=True):
-        rival = next(
-            (at for at in (-proba).argsort(kind="stable").tolist() if at != choice), choice
-        )
-        answer, against, explanation = (
-            answers.classes[choice],
-            answers.classes[rival],
-            model.explain_one(x),
-        )
-        shares = {name: own[answer] - own[against] for name, own in explanation.items()}
-        baseline = explanation.baseline[answer] - explanation.baseline[against]
-        row = {
-            "against": inert(against),
-            "score": baseline + sum(shares.values()),
-            "baseline": baseline,
-        }
-        for n, name in enumerate(sorted(shares, key=lambda name: -abs(shares[name]))[:_SHOWN], 1):
-            row |= {f"reason_{n}": inert(explanation.words[name]), f"share_{n}": shares.pop(name)}
-        rows.append(row | {"other_shares": float(sum(shares.values()))})
+        by_class = dict(zip(answers.classes, proba.tolist(), strict=True))
+        found = reasons_for(model, x, by_class, answers.classes[choice], _SHOWN)
+        row = found._asdict() | {"against": inert(found.against)}
+        for n, (_, words, share) in enumerate(row.pop("strongest"), 1):
+            row |= {f"reason_{n}": inert(words), f"share_{n}": share}
+        rows.append(row)
     return dict(zip(_SCHEMA.names, pa.Table.from_pylist(rows, _SCHEMA).columns, strict=True))
