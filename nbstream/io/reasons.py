@@ -33,7 +33,7 @@ def reasons(model: Classifier, X: Any, answers: Answers) -> dict[str, Any]:
         by_class = dict(zip(answers.classes, proba.tolist(), strict=True))
         found = reasons_for(model, x, by_class, answers.classes[choice], _SHOWN)
         row = found._asdict() | {"against": inert(found.against)}
-        for n, (_, words, share) in enumerate(row.pop("strongest"), 1):
+        for n, (_, words, share) in enumerate(found.strongest, 1):
             row |= {f"reason_{n}": inert(words), f"share_{n}": share}
         rows.append(row)
     return dict(zip(_SCHEMA.names, pa.Table.from_pylist(rows, _SCHEMA).columns, strict=True))
