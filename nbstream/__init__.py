@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from nbstream.errors import InputError, ModelFileError, NBStreamError
 
 if TYPE_CHECKING:
+    from nbstream.io.readers import read_records
     from nbstream.models.fixed_table import select_features
     from nbstream.models.loading import from_bytes, load
     from nbstream.models.naive_bayes import NaiveBayes
@@ -19,21 +20,23 @@ __all__ = [
     "StreamingNB",
     "from_bytes",
     "load",
+    "read_records",
     "select_features",
 ]
 
 # Imported on first use, so that `nbstream --help` does not wait for numba.
 _HOMES = {
-    "StreamingNB": "streaming",
-    "NaiveBayes": "naive_bayes",
-    "load": "loading",
-    "from_bytes": "loading",
-    "select_features": "fixed_table",
-    "FeatureSelector": "sklearn_selector",
+    "StreamingNB": "models.streaming",
+    "NaiveBayes": "models.naive_bayes",
+    "load": "models.loading",
+    "from_bytes": "models.loading",
+    "select_features": "models.fixed_table",
+    "read_records": "io.readers",
+    "FeatureSelector": "models.sklearn_selector",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
-        return getattr(importlib.import_module(f"nbstream.models.{_HOMES[name]}"), name)
+        return getattr(importlib.import_module(f"nbstream.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'nbstream' has no attribute {name!r}")

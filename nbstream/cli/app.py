@@ -40,9 +40,11 @@ def _options(
 
 
 @app.command(epilog="Example: nbstream run sms.csv --label label --text text --model sms.nbs")
+@shared.with_reading_options
 def run(
     context: typer.Context,
-    file: shared.File,
+    files: shared.Files,
+    reading: shared.Reading,
     label: shared.Label,
     text: shared.Text = None,
     categorical: shared.Categorical = None,
@@ -61,48 +63,42 @@ def run(
     selection: shared.Selection = None,
     balanced: shared.Balanced = False,
     cost: shared.Cost = None,
-    format: shared.Format = None,
-    delimiter: shared.Delimiter = None,
-    encoding: shared.Encoding = "utf-8",
-    decimal: shared.Decimal = ".",
-    thousands: shared.Thousands = "",
-    skip_lines: shared.SkipLines = 0,
-    skip_bad_rows: shared.SkipBadRows = False,
 ) -> None:
     """Predict each row and then learn it. A row with an empty label is only predicted."""
     from nbstream.cli.run import Outputs, run_file
+    from nbstream.io.readers import Source
 
     outputs = Outputs(model, output, report, as_json)
-    run_file(shared.source(context), shared.roles(context), shared.recipe(context), delay, outputs)
+    run_file(
+        Source(files, **reading), shared.roles(context), shared.recipe(context), delay, outputs
+    )
 
 
 @app.command(epilog="Example: nbstream predict sms.nbs new.csv > predictions.csv")
+@shared.with_reading_options
 def predict(
     context: typer.Context,
     model: shared.ModelFile,
-    file: shared.File,
+    files: shared.Files,
+    reading: shared.Reading,
     output: Annotated[Path | None, typer.Option(help="Write here, not to standard output.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add each row's reasons.")] = False,
     balanced: shared.Balanced = False,
     cost: shared.Cost = None,
-    format: shared.Format = None,
-    delimiter: shared.Delimiter = None,
-    encoding: shared.Encoding = "utf-8",
-    decimal: shared.Decimal = ".",
-    thousands: shared.Thousands = "",
-    skip_lines: shared.SkipLines = 0,
-    skip_bad_rows: shared.SkipBadRows = False,
 ) -> None:
     """Write each row's class and probabilities as CSV. Nothing is learnt."""
     from nbstream.cli.predict import predict_file
+    from nbstream.io.readers import Source
 
-    predict_file(model, shared.source(context), shared.recipe(context), output, explain)
+    predict_file(model, Source(files, **reading), shared.recipe(context), output, explain)
 
 
 @app.command(epilog="Example: nbstream select genes.csv --label disease --method fdr")
+@shared.with_reading_options
 def select(
     context: typer.Context,
-    file: shared.File,
+    files: shared.Files,
+    reading: shared.Reading,
     label: shared.Label,
     text: shared.Text = None,
     categorical: shared.Categorical = None,
@@ -114,19 +110,15 @@ def select(
     report: shared.Report = None,
     top: shared.Top = 20,
     as_json: shared.AsJson = False,
-    format: shared.Format = None,
-    delimiter: shared.Delimiter = None,
-    encoding: shared.Encoding = "utf-8",
-    decimal: shared.Decimal = ".",
-    thousands: shared.Thousands = "",
-    skip_lines: shared.SkipLines = 0,
-    skip_bad_rows: shared.SkipBadRows = False,
 ) -> None:
     """Choose the features of a whole table, which must fit in memory."""
     from nbstream.cli.select import select_file
+    from nbstream.io.readers import Source
 
     options = {"method": method, "seed": seed, "text": text, "categorical": categorical}
-    select_file(shared.source(context), shared.roles(context), options, model, report, top, as_json)
+    select_file(
+        Source(files, **reading), shared.roles(context), options, model, report, top, as_json
+    )
 
 
 @app.command(epilog="Example: nbstream inspect sms.nbs --top 40")
@@ -174,8 +166,8 @@ def main() -> None:
 def script() -> None:
     """`main`, without the interpreter's teardown.
 
-    After a bad row, Arrow may still be reading ahead from a pipe, and its thread aborts a Python
-    that is shutting down. Every file has been closed by now.
+    After a bad row, a thread may still be waiting on a pipe, and could hang or abort a Python that
+    is shutting down. Every file has been closed by now.
     """
     try:
         main()

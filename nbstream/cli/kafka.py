@@ -127,9 +127,11 @@ def predict(
 
 
 @app.command(epilog="Example: nbstream kafka send sms.csv --label label --delay 100 --rate 50")
+@shared.with_reading_options
 def send(
     context: typer.Context,
-    file: Annotated[str | None, typer.Argument(help="A data file, as for `nbstream run`.")] = None,
+    reading: shared.Reading,
+    files: Annotated[list[str] | None, typer.Argument(help="As for `nbstream run`.")] = None,
     demo: Annotated[bool, Option("--demo", help="Send an endless drifting stream.")] = False,
     label: Annotated[str | None, Option(help="The column of labels, if there is one.")] = None,
     text: shared.Text = None,
@@ -140,13 +142,6 @@ def send(
         int | None, Option(min=0, help="Send labels on their own topic, this many rows late.")
     ] = None,
     rate: Annotated[float | None, Option(min=0.001, help="Events a second.")] = None,
-    format: shared.Format = None,
-    delimiter: shared.Delimiter = None,
-    encoding: shared.Encoding = "utf-8",
-    decimal: shared.Decimal = ".",
-    thousands: shared.Thousands = "",
-    skip_lines: shared.SkipLines = 0,
-    skip_bad_rows: shared.SkipBadRows = False,
     config: Config = None,
     bootstrap: Bootstrap = None,
     client: Client = None,
@@ -157,8 +152,9 @@ def send(
 ) -> None:
     """Replay a file into the topics."""
     from nbstream.cli.send import send_file
+    from nbstream.io.readers import Source
 
-    if demo == (file is not None):
+    if demo == bool(files):
         raise InputError("give a FILE or --demo")
-    source = shared.source(context) if file else None
+    source = Source(files, **reading) if files else None
     send_file(source, shared.roles(context), _settings(context), delay, rate)

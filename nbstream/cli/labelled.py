@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 from nbstream.arrays import Array
 from nbstream.cli import terminal
-from nbstream.cli.checks import locating_errors, note_skipped, require_columns
+from nbstream.cli.checks import locating_errors, note_skipped, refuse_renamed, require_columns
 from nbstream.errors import InputError
-from nbstream.io.readers import Block, Source
-from nbstream.io.spelling import Labels
+from nbstream.inputs.nested import is_within, with_ancestors
+from nbstream.io.labels import Labels
+from nbstream.io.readers import Block, Hints, Source
 
 
 class Roles(NamedTuple):
@@ -32,35 +33,41 @@ class Labelled(NamedTuple):
 
 
 def read_labelled(
-    source: Source, roles: Roles, labels: Labels, spelled: Iterable[Hashable]
+    source: Source, roles: Roles, labels: Labels, hints: Hints, known: Iterable[Hashable] = ()
 ) -> Generator[Labelled, None, None]:
+    """`known` are the columns of a model that is being resumed."""
     if roles.label in roles.marked + roles.paired:
         raise InputError(f"{roles.label!r} is the label, so it cannot also be a feature")
-    source.spelled = frozenset([roles.label, *spelled])
-    source.is_wanted = lambda name: name not in roles.ignore
-    dropped = [*filter(None, [roles.label]), *roles.ignore]
-    named, records = dropped + roles.marked + roles.paired, 0
-    seen: dict[str, None] = {}
-    with terminal.progress_bar() as show, closing(source.blocks()) as blocks:
+    label = [roles.label] if roles.label else []
+    dropped = {*label, *roles.ignore}
+    hints = hints._replace(
+        strings={*label, *hints.strings}, is_wanted=lambda name: not is_within(name, roles.ignore)
+    )
+    named, records, file = label + roles.ignore + roles.marked + roles.paired, 0, None
+    seen, known = dict[str, None](), dict.fromkeys(known)
+    with terminal.progress_bar() as show, closing(source.blocks(hints)) as blocks:
         for block in blocks:
-            if not all(name in seen for name in named):
-                columns = block.columns()
-                seen |= dict.fromkeys(columns[:1000] + [name for name in named if name in columns])
-                if source.kind != "jsonl":  # There, a key may yet appear.
-                    require_columns(source, named, columns)
+            if is_new_file := block.file != file:
+                file, columns = block.file, block.columns()
+                if block.has_header():
+                    require_columns(block, named if len(source.files) == 1 else label, columns)
+                refuse_renamed(block, known, columns)
+                known |= dict.fromkeys(columns)
+            if is_new_file or not all(name in seen for name in named):
+                found = list(map(str, with_ancestors(block.columns())))
+                seen |= dict.fromkeys(found[:1000] + [name for name in named if name in found])
             if block.numbers:
-                with locating_errors(source, block):
-                    given = (
-                        block.column(roles.label) if roles.label else [None] * len(block.numbers)
-                    )
+                with locating_errors(block):
+                    given = block.column(*label) if label else [None] * len(block.numbers)
                     truth = labels.read(given)
                 for span in block.spans(len(labels.classes)):
                     part = block.part(span)
-                    yield Labelled(part, part.without(set(dropped)), truth[span])
+                    X = part.only(lambda name: not is_within(name, dropped))
+                    yield Labelled(part, X, truth[span])
                 records += len(truth)
                 show(records, source.progress)
     note_skipped(source)
     if not source.stop.is_set():
-        require_columns(source, named, seen)
         if not records:
             raise InputError(f"{source.name} has no records")
+        require_columns(block, named, seen)

@@ -1,5 +1,8 @@
 """Options that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -8,13 +11,14 @@ from typer import Argument, Context, Option
 if TYPE_CHECKING:
     from nbstream.cli.labelled import Roles
     from nbstream.cli.recipe import Recipe
-    from nbstream.io.readers import Source
 
-_FILE, _MODEL = "Reading the file", "The model"
+_FILE, _MODEL = "Reading files", "The model"
 
-File = Annotated[
-    str, Argument(help="CSV, JSON Lines or Parquet, gzipped or not; - for standard input.")
+Files = Annotated[
+    list[str],
+    Argument(help="Files or folders of CSV, JSON, Parquet or Excel; - for standard input."),
 ]
+Reading = dict[str, Any]  # See `with_reading_options`.
 ModelFile = Annotated[Path, Argument(help="A file saved by `run --model` or by `save`.")]
 Label = Annotated[str, Option(help="The column to predict.")]
 Text = Annotated[list[str] | None, Option(help="A column of free text.")]
@@ -24,24 +28,18 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead.")
 Report = Annotated[Path | None, Option(help="Write an HTML report here.")]
 Top = Annotated[int, Option(min=0, help="How many features to list.")]
 
-Format = Annotated[
-    str | None,
-    Option(
-        help="csv, jsonl or parquet, plus .gz, if the file's name does not say.",
-        rich_help_panel=_FILE,
-    ),
-]
-Delimiter = Annotated[
-    str | None,
-    Option(help="What separates CSV fields, if not , ; | or a tab.", rich_help_panel=_FILE),
-]
-Encoding = Annotated[str, Option(help="The file's text encoding.", rich_help_panel=_FILE)]
-Decimal = Annotated[str, Option(help="The decimal mark.", rich_help_panel=_FILE)]
-Thousands = Annotated[str, Option(help="The mark between thousands.", rich_help_panel=_FILE)]
-SkipLines = Annotated[int, Option(min=0, help="Lines above the header.", rich_help_panel=_FILE)]
-SkipBadRows = Annotated[
-    bool, Option("--skip-bad-rows", help="Count malformed rows and go on.", rich_help_panel=_FILE)
-]
+_READING: dict[str, tuple[Any, Any, str]] = {  # The type, default and help of each.
+    "format": (str | None, None, "csv, jsonl, json, parquet or xlsx, plus .gz, if no name says."),
+    "delimiter": (str | None, None, "What separates CSV fields, if not , ; | or a tab."),
+    "quoting": (Literal["csv", "none"] | None, None, 'Whether " encloses a CSV field.'),
+    "encoding": (str, "utf-8", "The text encoding."),
+    "decimal": (str, ".", "The decimal mark."),
+    "thousands": (str, "", "The mark between thousands."),
+    "skip_lines": (int, 0, "Lines above the header."),
+    "skip_bad_rows": (bool, False, "Count malformed rows and go on."),
+    "no_header": (bool, False, "The first row is data. Columns are column_1, column_2 and so on."),
+    "sheet": (str | None, None, "The sheet of a workbook that has several."),
+}
 LabelCase = Annotated[
     Literal["fold", "keep"] | None,
     Option(help="Whether Spam and spam are one class.", rich_help_panel=_FILE),
@@ -85,11 +83,31 @@ def _given(context: Context, *names: str) -> dict[str, Any]:
     }
 
 
-def source(context: Context) -> "Source":
-    from nbstream.io.readers import Source
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a typer command the options for reading files, as a dict in its `reading` parameter.
 
-    names = "format", "delimiter", "encoding", "decimal", "thousands", "skip_lines", "skip_bad_rows"
-    return Source(context.params["file"], **_given(context, *names))
+    That dict holds the keyword arguments of `nbstream.read_records`.
+    """
+
+    @functools.wraps(command)
+    def gathering(**given: Any) -> None:
+        reading = {name: given.pop(name) for name in _READING}
+        command(**given, reading=reading)
+
+    signature = inspect.signature(command, eval_str=True)
+    parameters = [own for own in signature.parameters.values() if own.name != "reading"]
+    for name, (kind, default, help) in _READING.items():
+        flag, least = f"--{name.replace('_', '-')}", 0 if kind is int else None
+        option = Option(flag, help=help, min=least, rich_help_panel=_FILE)
+        annotation: Any = Annotated[kind, option]
+        parameters.append(
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+            )
+        )
+    gathering.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    gathering.__annotations__ = {own.name: own.annotation for own in parameters}
+    return gathering
 
 
 def recipe(context: Context) -> "Recipe":

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from nbstream.cli.terminal import listed
 from nbstream.errors import InputError
-from nbstream.io.spelling import Labels
+from nbstream.io.labels import Labels
 from nbstream.models.classifier import Classifier
 from nbstream.models.loading import load
 from nbstream.models.naive_bayes import NaiveBayes

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from nbstream.atomic import replacing
 from nbstream.cli import terminal
-from nbstream.cli.checks import locating_errors, refuse_respelled, require_writable
+from nbstream.cli.checks import locating_errors, require_writable, sole_writer
 from nbstream.cli.labelled import Labelled, Roles, read_labelled
 from nbstream.cli.recipe import Recipe
 from nbstream.cli.summary import figure_rows, show_classes
 from nbstream.io.delay import Delay
+from nbstream.io.labels import Labels
 from nbstream.io.metrics import Scorer, figures
-from nbstream.io.readers import Source
-from nbstream.io.spelling import Labels
+from nbstream.io.readers import Hints, Source
 from nbstream.io.writers import PredictionWriter, Spool
 from nbstream.models.classifier import Classifier
 from nbstream.signals import stopping_on_signals
@@ -33,12 +33,10 @@ def _prepared(
     model: Classifier, source: Source, roles: Roles, labels: Labels, late: int
 ) -> Generator[Labelled, None, None]:
     """All the work on a block that needs nothing learnt from those before it."""
-    marked, known = [*(model.text or ()), *(model.categorical or ())], model.columns
-    with closing(read_labelled(source, roles, labels, marked)) as parts:
-        for count, (block, X, truth) in enumerate(parts):
-            if not count:
-                refuse_respelled(source, known, block.columns())
-            with locating_errors(source, block):
+    hints = Hints([*(model.text or ()), *(model.categorical or ())], model.numeric_columns)
+    with closing(read_labelled(source, roles, labels, hints, model.columns)) as parts:
+        for block, X, truth in parts:
+            with locating_errors(block):
                 ready = model.prepare_many(X)  # Now, while an error's row is its place in X.
             yield Labelled(block, X if late else ready, truth)
 
@@ -50,7 +48,7 @@ def _stream(
     delay = Delay(model, labels, late)
     with source.read_ahead(_prepared(model, source, roles, labels, late)) as parts:
         for block, X, truth in parts:
-            with locating_errors(source, block):
+            with locating_errors(block):
                 answers, taught = delay.answer(X, truth)
             scorer.update(answers, truth, taught)
             if spool:
@@ -74,9 +72,14 @@ def _show(summary: dict[str, Any], features: int) -> None:
 
 
 def run_file(source: Source, roles: Roles, recipe: Recipe, delay: int, outputs: Outputs) -> None:
-    model_path, output, report, as_json = outputs
-    require_writable([model_path, output, report], [source.path])
+    require_writable(outputs[:3], [file.path for file in source.files])
     terminal.announce_compiling()
+    with sole_writer(outputs.model):
+        _run(source, roles, recipe, delay, outputs)
+
+
+def _run(source: Source, roles: Roles, recipe: Recipe, delay: int, outputs: Outputs) -> None:
+    model_path, output, report, as_json = outputs
     model = recipe.open(model_path)
     spool = Spool() if output else None
     began = time.perf_counter()
@@ -86,7 +89,7 @@ def run_file(source: Source, roles: Roles, recipe: Recipe, delay: int, outputs: 
         recipe.check_costs(model.classes)
         if spool and output:
             with replacing(output) as file:
-                spool.drain(PredictionWriter(file, model.classes, source.skip_bad_rows))
+                spool.drain(PredictionWriter(file, model.classes, source.options.skip_bad_rows))
         if report:
             from nbstream.io.report.page import write_report
 

@@ -1,32 +1,29 @@
 """`nbstream select`."""
 
 import json
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from nbstream.cli import terminal
-from nbstream.cli.checks import require_writable
+from nbstream.cli.checks import require_writable, sole_writer
 from nbstream.cli.labelled import Roles, read_labelled
 from nbstream.cli.summary import show_ranking
-from nbstream.io.cell_types import stacked
-from nbstream.io.readers import Source
+from nbstream.io.readers import Hints, Source
+from nbstream.io.readers.blocks import stacked
 from nbstream.models.fixed_table import Selection, select_features
 
 
 def _read_whole(source: Source, roles: Roles) -> tuple[Any, Any]:
     """The rows that have a label."""
     labels = roles.labels(source)
-    parts = list(read_labelled(source, roles, labels, roles.marked))
+    parts = list(read_labelled(source, roles, labels, Hints(roles.marked)))
     truth = np.concatenate([part.truth for part in parts])
     y = labels.column(truth[truth >= 0])
-    if isinstance(parts[0].X, pa.Table):
-        return stacked([part.X.filter(part.truth >= 0) for part in parts]), y
-    return [
-        x for part in parts for x, place in zip(part.X, part.truth, strict=True) if place >= 0
-    ], y
+    X = stacked([part.X for part in parts])
+    return list(compress(X, truth >= 0)) if isinstance(X, list) else X.filter(truth >= 0), y
 
 
 def _show(result: Selection, top: int) -> None:
@@ -57,7 +54,7 @@ def select_file(
     top: int,
     as_json: bool,
 ) -> None:
-    require_writable([model_path, report], [source.path])
+    require_writable([model_path, report], [file.path for file in source.files])
     terminal.announce_compiling()
     result = select_features(*_read_whole(source, roles), **options)
     if report:
@@ -65,7 +62,8 @@ def select_file(
 
         write_report(result.overview(), Path(source.name).name, report)
     if model_path:
-        result.model.save(model_path)
+        with sole_writer(model_path):
+            result.model.save(model_path)
     if not as_json:
         _show(result, top)
         return

@@ -9,7 +9,8 @@ import numpy as np
 
 from nbstream.cli import terminal
 from nbstream.cli.labelled import Roles, read_labelled
-from nbstream.io.readers import Source
+from nbstream.io.readers import Hints, Source
+from nbstream.io.readers.blocks import as_records
 from nbstream.io.synthetic import regime
 from nbstream.kafka import Settings, send
 from nbstream.signals import stopping_on_signals
@@ -20,11 +21,10 @@ _DEMO_ROWS, _DEMO_FEATURES = 10_000, 150
 
 def _from_file(source: Source, roles: Roles, id_field: str) -> Pairs:
     labels = roles.labels(source)
-    with closing(read_labelled(source, roles, labels, [*roles.marked, id_field])) as parts:
+    with closing(read_labelled(source, roles, labels, Hints({*roles.marked, id_field}))) as parts:
         for _, X, truth in parts:
             named = [*labels.classes, None]
-            rows = X if isinstance(X, list) else X.to_pylist()
-            yield from zip(rows, [named[place] for place in truth.tolist()], strict=True)
+            yield from zip(as_records(X), [named[place] for place in truth.tolist()], strict=True)
 
 
 def _drifting() -> Pairs:

@@ -1,6 +1,6 @@
 """pandas, polars and Arrow frames to cells, by way of Arrow's buffers."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Container, Hashable, Iterator
 from typing import Any
 
@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from nbstream.arrays import Array, pooled
-from nbstream.errors import InputError
 from nbstream.inputs.cells import (
     BYTES_PER_CHUNK,
     CELLS_PER_CHUNK,
@@ -18,18 +17,8 @@ from nbstream.inputs.cells import (
 )
 from nbstream.inputs.filling import LAYOUT, bytes_needed, fill
 from nbstream.inputs.pieces import Piece, pieces_of
+from nbstream.inputs.tables import column_names, is_pandas
 from nbstream.inputs.values import pack_name
-
-
-def _is_pandas(frame: object) -> bool:
-    return hasattr(frame, "iloc")
-
-
-def column_names(frame: Any) -> list[Hashable]:
-    names = frame.columns.tolist() if _is_pandas(frame) else frame.column_names
-    if len(set(names)) < len(names):
-        raise InputError(f"two columns are named {Counter(names).most_common(1)[0][0]!r}")
-    return names
 
 
 class FrameBatch:
@@ -38,13 +27,13 @@ class FrameBatch:
     def __init__(
         self, frame: Any, spelled: frozenset[Hashable], wanted: Container[Hashable] | None = None
     ) -> None:
-        if not _is_pandas(frame) and not isinstance(frame, pa.Table):
+        if not is_pandas(frame) and not isinstance(frame, pa.Table):
             frame = pa.table(frame)
         self._rows = len(frame)
         self._pieces: dict[Hashable, list[Piece]] = {}
         for j, name in enumerate(column_names(frame) if self._rows else ()):
             if wanted is None or name in wanted:
-                column = frame[name] if _is_pandas(frame) else frame.column(j)
+                column = frame[name] if is_pandas(frame) else frame.column(j)
                 self._pieces[name] = pieces_of(name, column, name in spelled)
         self.width, self._names = len(self._pieces), list(map(pack_name, self._pieces))
         # At each of these rows, some columns go on to another piece.

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from nbstream.arrays import Array
-from nbstream.io.cell_types import stacked
-from nbstream.io.spelling import Labels
+from nbstream.io.labels import Labels
+from nbstream.io.readers.blocks import stacked
 from nbstream.models.classifier import Classifier
 from nbstream.models.engine import Answers
 
@@ -28,7 +28,7 @@ class Delay:
             return self._run(X, truth), truth
         held = len(self._truth)
         if held:
-            X = self._X + X if isinstance(X, list) else stacked([self._X, X])
+            X = stacked([self._X, X])
         now, truth = held + np.arange(len(truth)), np.concatenate([self._truth, truth])
         then = (now - self._rows).clip(0)
         taught = np.where(now >= self._rows, truth[then], -1)

@@ -16,8 +16,9 @@ from nbstream.encoding.items import ITEM, encode
 from nbstream.encoding.vocabulary import TOKEN
 from nbstream.errors import InputError
 from nbstream.inputs.cells import Chunk, Marks, row_of
-from nbstream.inputs.frames import FrameBatch, column_names
+from nbstream.inputs.frames import FrameBatch
 from nbstream.inputs.matrices import is_matrix, is_sparse
+from nbstream.inputs.tables import column_names
 from nbstream.offline.quartiles import edges_of
 from nbstream.status import NO_ROOM, TOO_WIDE
 

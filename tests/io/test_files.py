@@ -56,12 +56,10 @@ def test_the_same_result(outcome, name):
     assert outcome(SAME[name]) == outcome(CLEAN)
 
 
-@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json"])
 def test_numbers_that_were_exported_as_strings(outcome, name):
     strings = pd.read_csv(io.StringIO(CLEAN), dtype=str)
-    content = (
-        strings.to_parquet() if "parquet" in name else strings.to_json(orient="records", lines=True)
-    )
+    content = strings.to_json(orient="records", lines=name == "a.jsonl")
     assert outcome(content, name=name) == outcome(CLEAN)
 
 
@@ -198,7 +196,7 @@ TOO_MUCH = {
         "a.csv",
         lambda: "v,label\n" + "".join(f"x,{i / 100}\n" for i in range(500_000)),
     ),
-    "over 4 MB,": ("a.csv", lambda: f"v,label\n{'x' * 20_000_000},a\n"),
+    "the row is over 4 MB": ("a.csv", lambda: f"v,label\n{'x' * 20_000_000},a\n"),
     "over 4 MB long": ("a.jsonl", lambda: f'{{"v": "{"x" * 20_000_000}"}}'),
     "raise max_values": (
         "a.jsonl",

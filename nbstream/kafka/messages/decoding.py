@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from nbstream.errors import InputError
-from nbstream.io.spelling import Labels
+from nbstream.io.labels import Labels
 from nbstream.kafka.settings import Settings
 from nbstream.models.classifier import Classifier
 

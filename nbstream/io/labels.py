@@ -24,14 +24,14 @@ def _typed(text: str) -> Hashable:
     return _BOOLS.get(text.lower(), text)
 
 
-def _spelling(label: Hashable) -> Hashable:
+def _canonical(label: Hashable) -> Hashable:
     if isinstance(label, float):
         label = spell(label)
     return _typed(unicodedata.normalize("NFC", label.strip())) if isinstance(label, str) else label
 
 
 def _folded(label: Hashable) -> Hashable:
-    return spelling.casefold() if isinstance(spelling := _spelling(label), str) else spelling
+    return own.casefold() if isinstance(own := _canonical(label), str) else own
 
 
 class Labels:
@@ -45,22 +45,22 @@ class Labels:
         self._untyped, self._case = untyped, case
         self._folded = {_folded(label): place for place, label in enumerate(self.classes)}
         self._exact = {label: place for place, label in enumerate(self.classes)}
-        self._alike = {_spelling(label): place for label, place in self._exact.items()}
+        self._alike = {_canonical(label): place for label, place in self._exact.items()}
 
     @staticmethod
     def spellings(text: str) -> list[Hashable]:
         """What a label typed on the command line may be in a model."""
-        return [text, _spelling(text)]
+        return [text, _canonical(text)]
 
     def place(self, label: Any) -> int:
         """Its place in `classes`, or -1 if it is empty."""
-        if is_missing(label) or _spelling(label) in ("", "NaN", "nan"):
+        if is_missing(label) or _canonical(label) in ("", "NaN", "nan"):
             return -1
         label = check_label(label)
         if label in self._exact:
             return self._exact[label]
-        spelling = _spelling(label)
-        if spelling not in self._alike and self._case != "keep" and _folded(label) in self._folded:
+        canonical = _canonical(label)
+        if canonical not in self._alike and self._case != "keep" and _folded(label) in self._folded:
             place = self._folded[_folded(label)]
             if self._case is None:
                 raise InputError(
@@ -68,12 +68,12 @@ class Labels:
                     "--label-case fold to make them one class, or --label-case keep"
                 )
             return place
-        if spelling not in self._alike:
+        if canonical not in self._alike:
             self._folded[_folded(label)] = len(self.classes)
             check_class_count(len(self.classes) + 1)
-            self._alike[spelling] = len(self.classes)
-            self.classes.append(spelling if self._untyped else label)
-        return self._alike[spelling]
+            self._alike[canonical] = len(self.classes)
+            self.classes.append(canonical if self._untyped else label)
+        return self._alike[canonical]
 
     def read(self, column: Any) -> Array:
         """Each row's place in `classes`, or -1 where the label is empty."""

@@ -1,0 +1,45 @@
+"""A sheet of a workbook as CSV, so that it is read just as its export would be."""
+
+import csv
+import io
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from nbstream.inputs.values import plain
+
+_ROWS_AT_ONCE = 10_000
+
+
+def _text(cell: Any, decimal: str) -> str:
+    if isinstance(cell, str):
+        return cell
+    value = plain("", cell, True)
+    text = value.decode() if isinstance(value, bytes) else ""
+    return text.replace(".", decimal) if isinstance(cell, float) else text
+
+
+def sheet_as_csv(stream: Any, sheet: str | None, decimal: str) -> Iterator[bytes]:
+    """Whole rows of UTF-8, from the sheet of this name. If none is named, only one may have any."""
+    try:
+        book = CalamineWorkbook.from_filelike(stream)
+        shown = [
+            own.name for own in book.sheets_metadata if own.visible == SheetVisibleEnum.Visible
+        ]
+        if sheet is not None and sheet not in book.sheet_names:
+            raise LookupError(f"it has no sheet {sheet!r}, but has {', '.join(shown)}")
+        wanted = [sheet] if sheet else shown
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted]
+    except CalamineError as error:
+        raise OSError(f"it is not a workbook that can be opened ({error})") from None
+    sheets = [own for own in sheets if own.height]
+    if len(sheets) > 1:
+        names = ", ".join(own.name for own in sheets)
+        raise LookupError(f"it has several sheets ({names}); choose one with --sheet")
+    rows = sheets[0].iter_rows() if sheets else iter(())
+    while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+        text = io.StringIO()
+        csv.writer(text).writerows([_text(cell, decimal) for cell in row] for row in some)
+        yield text.getvalue().encode()
