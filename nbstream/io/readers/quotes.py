@@ -16,7 +16,7 @@ def _ends_line(data: Array, at: int) -> bool:
 
 @inlined
 def _ends_cell(byte: int, delimiter: int) -> bool:
-    return byte == delimiter or byte == _LF or byte == _CR
+    return (byte == delimiter) | (byte == _LF) | (byte == _CR)
 
 
 @inlined
