@@ -1,7 +1,6 @@
 """Installed outside the checkout, with only the declared dependencies."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -32,28 +31,3 @@ def test_the_demo_runs_from_a_wheel_and_from_git(tmp_path):
         assert "Signal selected" in done.stdout
         said.append(done.stderr)
     assert "Compiling" in said[0]
-
-
-def test_kernels_work_where_no_cache_can_be_written(tmp_path):
-    # Permissions do not bind root, so a file stands where each cache folder would go.
-    package = shutil.copytree(
-        ROOT / "nbstream", tmp_path / "nbstream", ignore=shutil.ignore_patterns("__pycache__")
-    )
-    for module in [*package.rglob("__init__.py")]:
-        (module.parent / "__pycache__").touch()
-    blocked = dict.fromkeys(
-        ["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(package / "errors.py")
-    )
-    program = (
-        "import numpy, nbstream.models.kernel, nbstream.stats.cuts as cuts;"
-        "print(cuts.__file__, cuts.change_points(numpy.array([9.0, 8, 9] + [1, 1.1, 0.9] * 3)))"
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", program],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        env=os.environ | blocked,
-    )
-    assert done.stdout == f"{package / 'stats' / 'cuts.py'} [3]\n", done.stderr
-    assert not [*tmp_path.rglob("*.nbi")]

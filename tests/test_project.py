@@ -6,9 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from nbstream._native import jit
-from nbstream.models import kernel
-
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     "_native",
@@ -59,10 +56,3 @@ def test_help_loads_no_heavy_library():
     command = [sys.executable, "-X", "importtime", "-m", "nbstream", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert not re.search(r"\| +(numba|pyarrow|pandas|numpy)$", done.stderr, re.MULTILINE)
-
-
-def test_numba_checks_its_cache_against_every_kernel_file():
-    """`jit` sets a private attribute of numba's; this fails if numba stops reading it."""
-    index = kernel.run_rows._cache._cache_file
-    assert index._source_stamp == jit.FINGERPRINT
-    assert "_source_stamp" in type(index)._load_index.__code__.co_names

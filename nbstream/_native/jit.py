@@ -1,11 +1,10 @@
-"""How functions are compiled, cached and handed their state."""
+"""The decorators that compile functions, and the handles that pass them their state.
 
-import contextlib
+A kernel is a compiled function that Python calls. A step is one that only compiled code calls.
+"""
+
 import functools
-import hashlib
-import re
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -21,45 +20,26 @@ from numba.extending import (
     unbox,
 )
 
+from nbstream._native.cache import KernelCache
+from nbstream._native.linking import StepCompiler
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # No reassociation: a sum must not depend on where a batch happens to end.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
-_STEP = _OPTIONS | {"_nrt": False}
-_IMPORT = re.compile(rb"^from nbstream\.?([\w.]*) import ([\w, ]*?)(?: as \w+)?\(?$", re.MULTILINE)
+_STEP = _OPTIONS | {"_nrt": False, "pipeline_class": StepCompiler}
 
 # Inside kernels an int is an int64, and mixing one with an unsigned number would give a float.
 signed = cast(Callable[[Any], int], np.int64)
 
 
-def compiled_sources() -> dict[Path, bytes]:
-    """Every file that defines a kernel, and all that those import: a constant may come from any."""
-    package = Path(__file__).parents[1]
-    sources = {path: path.read_bytes() for path in sorted(package.rglob("*.py"))}
-    wanted = [path for path, source in sources.items() if b"nbstream._native.jit" in source]
-    for path in wanted:  # The list grows as imports are found.
-        for module, names in _IMPORT.findall(sources[path]):
-            home = package.joinpath(*module.decode().split("."))
-            files = home.with_suffix(".py"), *(home / f"{n}.py" for n in names.decode().split(", "))
-            wanted += [file for file in files if file in sources and file not in wanted]
-    return {path: sources[path] for path in sorted(wanted)}
-
-
-def _fingerprint() -> str:
-    sources = b"".join(compiled_sources().values())
-    return hashlib.sha256(str(numba.config.BOUNDSCHECK).encode() + sources).hexdigest()
-
-
-FINGERPRINT = _fingerprint()
-
-
 def inlined(function: F) -> F:
-    """A step of a kernel. It allocates nothing, so it can skip reference counting."""
+    """A step that is inlined into its caller. It must not allocate: it counts no references."""
     return cast(F, register_jitable(forceinline=True, **_STEP)(function))
 
 
 def unrolled(function: F) -> F:
-    """Like `inlined`, but compiled anew for a constant argument, so that loops over it go."""
+    """Like `inlined`, but specialised for each constant argument, so that loops over it unroll."""
     options = _STEP | {"forceinline": True}
     overload(function, options, strict=False, prefer_literal=True)(lambda *arguments: function)
     return function
@@ -71,7 +51,7 @@ def called(function: F) -> F:
 
 
 def by_state(steps: Mapping[type, Callable[..., Any]]) -> Callable[..., Any]:
-    """One of these steps, chosen while compiling by the class of its first argument."""
+    """Static dispatch: the step for the class of the first argument, chosen while compiling."""
 
     def chosen(*arguments: Any) -> Any:
         return steps[type(arguments[0])](*arguments)
@@ -84,37 +64,33 @@ def by_state(steps: Mapping[type, Callable[..., Any]]) -> Callable[..., Any]:
 
 
 def primitive(generator: Callable[..., Any]) -> Callable[..., Any]:
-    """A step written as LLVM instructions. Callers leave out its first argument."""
+    """An intrinsic: a step written in LLVM instructions. Callers omit its first argument."""
     return intrinsic(generator)
 
 
 def _compiled(function: F, **options: bool) -> F:
     dispatcher = numba.njit(no_cfunc_wrapper=True, **options, **_OPTIONS)(function)
-    # With no writable cache folder, numba raises; compiling in each process still works.
-    with contextlib.suppress(RuntimeError):
-        dispatcher.enable_caching()
-        # numba watches only the kernel's own file, and ours take steps from other files.
-        dispatcher._cache._cache_file._source_stamp = FINGERPRINT
+    dispatcher._cache = KernelCache(function)
     return cast(F, dispatcher)
 
 
 def kernel(function: F) -> F:
-    """A compiled function that Python calls, and that lets other threads run meanwhile."""
+    """A kernel that may allocate, and that releases the GIL while it runs."""
     return _compiled(function, nogil=True)
 
 
 def lean_kernel(function: F) -> F:
-    """A kernel that allocates nothing, so that its loops need not count references."""
+    """A kernel that releases the GIL and allocates nothing, so it counts no references."""
     return _compiled(function, nogil=True, _nrt=False)
 
 
 def python_kernel(function: F) -> F:
-    """A lean kernel that keeps the GIL, so that it can touch Python's objects."""
+    """Like `lean_kernel`, but it holds the GIL, so that it can use Python's objects."""
     return _compiled(function, nogil=False, _nrt=False)
 
 
 def brief_kernel(function: F) -> F:
-    """A kernel too short to be worth giving up the GIL and waiting to get it back."""
+    """Like `kernel`, but too short to be worth releasing the GIL and waiting to get it back."""
     return _compiled(function, nogil=False)
 
 
@@ -134,7 +110,7 @@ def _cached_by_identity(function: F) -> F:
 
 @_cached_by_identity
 def undispatched(function: Callable[..., Any], *types: Any) -> Callable[..., Any]:
-    """The kernel for these types. It never checks them, which would cost more than a record."""
+    """The kernel's entry point for these types. It skips numba's slow check of the arguments."""
     return cast(Any, function).compile(types)
 
 
@@ -175,7 +151,11 @@ def _address_type(box: Any) -> Any:
 
 
 class Handle:
-    """Many arrays as one argument. An `undispatched` kernel takes the `address` to `borrow`."""
+    """A tuple of arrays, unboxed once, so that a call passes one pointer and not each array.
+
+    Compile an `undispatched` kernel for `type`, pass it `address`, and `borrow` the tuple there.
+    The arrays stay alive as long as the handle does.
+    """
 
     def __init__(self, state: tuple[Any, ...]) -> None:
         self._box = _boxed(state)
@@ -185,7 +165,7 @@ class Handle:
 
 @primitive
 def borrow(typer: Any, handle: Any) -> Any:
-    """A handle's state, for steps and lean kernels only: no reference is counted."""
+    """A borrowed reference to a handle's tuple, for steps and lean kernels only."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         model = context.data_model_manager[handle.state]

@@ -1,17 +1,29 @@
 """Where a curve of sorted scores could be cut, by PELT or by one of ruptures' searches."""
 
+import importlib.util
 import math
 
 import numpy as np
 
 from nbstream.arrays import Array
+from nbstream.errors import InputError
 from nbstream.stats.pelt import pelt
 
-METHODS = "pelt", "fdr", "binseg", "bottomup", "window"
+_FROM_RUPTURES = "binseg", "bottomup", "window"
+METHODS = "pelt", "fdr", *_FROM_RUPTURES
 
 # An exact search grows faster than the curve. Past this length only some places may be cuts:
 # the first ranks, where a cut matters to the feature, and then a geometric grid.
 _LONGEST_EXACT = 1024
+
+
+def check_installed(method: str | None) -> None:
+    """Raise an `InputError` if this method needs ruptures, and that is missing."""
+    if method in _FROM_RUPTURES and not importlib.util.find_spec("ruptures"):
+        raise InputError(
+            f"the search {method!r} needs the package ruptures, which is installed only on Python "
+            "3.13 and older: use the default search, or one of those Pythons"
+        )
 
 
 def change_points(
@@ -30,6 +42,7 @@ def change_points(
     >>> change_points(np.array([9.0, 8.0, 9.0, 1.1, 1.0, 1.0, 0.9, 1.0, 1.1, 1.0, 0.9, 1.0]))
     [3]
     """
+    check_installed(search)
     length = len(curve)
     if length < 2 * min_size or curve.min() == curve.max():
         return []
