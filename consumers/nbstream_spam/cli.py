@@ -1,23 +1,26 @@
 """The command `nbstream-spam`."""
 
-import functools
-import gzip
-import itertools
+import asyncio
 import json
 import logging
-import mailbox
+import sqlite3
 import sys
+import zlib
 from collections import Counter
-from collections.abc import Iterator
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-import msgspec
 import typer
 
 import nbstream
-from nbstream_spam.features import TEXT, features
+from nbstream_spam import mailboxes, verdicts
+from nbstream_spam.daemon import Daemon
+from nbstream_spam.features import THIS_HOST
+from nbstream_spam.filter import ADMINISTRATOR, Filter, judge
+from nbstream_spam.message import Message
+from nbstream_spam.replay import replay
+from nbstream_spam.store import model_file, open_model
+from nbstream_spam.verdicts import BUDGET, Label
 
 app = typer.Typer(
     help="A spam filter.",
@@ -25,175 +28,170 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+Model = Annotated[Path, typer.Argument(help="A model file, or the daemon's folder.")]
+Mail = Annotated[
+    str,
+    typer.Argument(help="An mbox, a Maildir, a folder, one message, or - for standard input."),
+]
 Budget = Annotated[
     float, typer.Option(min=0, max=1, help="The share of good mail that may be lost.")
 ]
-Mail = Annotated[
-    str, typer.Argument(help="An mbox, a Maildir, one message, or - for standard input.")
+Subfolders = Annotated[bool, typer.Option("--subfolders", help="Read the folders inside too.")]
+User = Annotated[str, typer.Option(help="Whose mail it is.", show_default="the administrator")]
+AuthservId = Annotated[
+    str,
+    typer.Option(
+        envvar="NBSTREAM_SPAM_AUTHSERV_ID",
+        help="The server whose Authentication-Results are believed.",
+        show_default="this host",
+    ),
 ]
-SURELY_HAM = 0.2
+
+_BATCH = 200  # Reports to a transaction: one wait for the disk, and a short one for other writers.
+_SAVE_CHANGES = 20_000
 
 
-class Label(StrEnum):
-    spam = "spam"
-    ham = "ham"
-
-
-def new_model() -> nbstream.StreamingNB:
-    return nbstream.StreamingNB(text=TEXT)
-
-
-@functools.lru_cache(1)
-def _threshold(model: nbstream.StreamingNB, budget: float, era: int) -> float:
-    return max(0.5, model.threshold("spam", budget))
-
-
-def verdict(model: nbstream.StreamingNB, spam: float, budget: float) -> str:
-    if spam > _threshold(model, budget, era=model.records // 20):
-        return "spam"
-    return "ham" if spam < SURELY_HAM else "unsure"
-
-
-def judge(
-    model: nbstream.StreamingNB, x: dict[str, str], spam: float, budget: float
-) -> dict[str, Any]:
-    """The verdict, with the tokens that pushed hardest that way."""
-    leaning = "spam" if spam > 0.5 else "ham"
-    tokens = (name for name, share in model.explain_one(x).items() if share.get(leaning, 0) > 0)
-    shown = [str(name).replace("ꞏ", ".") for name in itertools.islice(tokens, 5)]
-    return {"verdict": verdict(model, spam, budget), "spam": spam, "tokens": shown}
-
-
-def p_spam(model: nbstream.StreamingNB, proba: dict[str, float]) -> float:
-    """Until it has seen both kinds the model is certain, so Laplace's rule stands in."""
-    if len(proba) < 2:
-        return (model.records * ("spam" in proba) + 1) / (model.records + 2)
-    return proba["spam"]
-
-
-def messages(path: str) -> Iterator[tuple[str, bytes]]:
-    if path == "-":
-        yield "-", sys.stdin.buffer.read()
-        return
-    if Path(path).is_dir():
-        box: mailbox.Mailbox = mailbox.Maildir(path, create=False)
-    else:
-        with open(path, "rb") as file:
-            if (start := file.read(5)) != b"From ":
-                yield path, start + file.read()
-                return
-        box = mailbox.mbox(path, create=False)
-    for key in sorted(box.keys()):
-        yield str(key), box.get_bytes(key)
+@app.command()
+def serve(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where it keeps its state.")],
+    socket: Annotated[Path | None, typer.Option(help="A Unix socket to listen on.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="A port of 127.0.0.1 to listen on.")
+    ] = None,
+    socket_mode: Annotated[
+        Literal["600", "660", "666"], typer.Option(help="Who may use the socket.")
+    ] = "660",
+    budget: Budget = BUDGET,
+    max_size: Annotated[
+        int, typer.Option(min=1, help="A message of more bytes passes unchecked.")
+    ] = 1 << 26,
+    timeout: Annotated[
+        float, typer.Option(min=0.01, help="Seconds to wait for a client, or for a verdict.")
+    ] = 10,
+    authserv_id: AuthservId = THIS_HOST,
+) -> None:
+    """Answer spamc and other clients of SpamAssassin's spamd."""
+    if socket is None and port is None:
+        raise typer.BadParameter("say where to listen, with --socket PATH or --port 783")
+    _log_from("nbstream_spam")
+    if not folder.exists():
+        folder.mkdir(0o700, parents=True)
+    daemon = Daemon(Filter(folder, budget), authserv_id, max_size, timeout)
+    asyncio.run(daemon.serve(socket, int(socket_mode, 8), port))
 
 
 @app.command()
 def learn(
-    model: Path,
+    model: Model,
     label: Label,
     mail: Mail = "-",
-    was: Annotated[Label | None, typer.Option(help="Reverse an earlier report.")] = None,
+    subfolders: Subfolders = False,
+    user: User = ADMINISTRATOR,
+    was: Annotated[
+        Label | None, typer.Option(help="Reverse a report that only the model file remembers.")
+    ] = None,
+    authserv_id: AuthservId = THIS_HOST,
 ) -> None:
-    """Report mail as spam or ham."""
-    learner = nbstream.load(model) if model.exists() else new_model()
-    for _, raw in messages(mail):
-        x = features(raw)
-        if was:
-            learner.unlearn_one(x, was.value)
-        learner.learn_one(x, label.value)
-    learner.save(model)
+    """Report mail as spam or ham, and print how much was learnt and skipped."""
+    spam_filter, batch, learnt, skipped = Filter(model), list[Message](), 0, Counter[str]()
+
+    def report() -> None:
+        nonlocal learnt
+        news = spam_filter.report(batch, label.value, user.lower(), was.value if was else None)
+        learnt += news
+        skipped["already learnt"] += len(batch) - news
+        batch.clear()
+        if spam_filter.store.unsaved >= _SAVE_CHANGES:
+            spam_filter.store.save()
+
+    for stored in mailboxes.messages(mail, subfolders):
+        if stored.flaw and (stored.flaw, label) != (mailboxes.IN_JUNK, Label.spam):
+            skipped[stored.flaw] += 1
+            continue
+        batch.append(Message.read(stored.raw, authserv_id))
+        if len(batch) == _BATCH:
+            report()
+    report()
+    if spam_filter.store.unsaved or not spam_filter.store.path.exists():
+        spam_filter.store.save()
+    print(json.dumps({"learnt": learnt, "skipped": skipped.total(), "why": +skipped}))
 
 
 @app.command()
-def classify(model: Path, mail: Mail = "-", budget: Budget = 0.005) -> None:
+def classify(
+    model: Model,
+    mail: Mail = "-",
+    budget: Budget = BUDGET,
+    subfolders: Subfolders = False,
+    user: User = ADMINISTRATOR,
+    authserv_id: AuthservId = THIS_HOST,
+) -> None:
     """Print one JSON line for each message."""
-    learner = nbstream.load(model)
-    for key, raw in messages(mail):
-        x = features(raw)
-        print(
-            json.dumps(
-                {
-                    "id": key,
-                    **judge(learner, x, p_spam(learner, learner.predict_proba_one(x)), budget),
-                }
-            )
-        )
+    path = model_file(model)
+    # A model file alone is enough, so that whoever may read it can use it.
+    spam_filter = Filter(model, budget) if user or model.is_dir() else None
+    shared = spam_filter.store.current()[0] if spam_filter else open_model(path, path.read_bytes())
+    for stored in mailboxes.messages(mail, subfolders):
+        if stored.flaw in mailboxes.NOT_MAIL and stored.id not in ("-", mail):
+            continue
+        message = Message.read(stored.raw, authserv_id)
+        if spam_filter:
+            judged = spam_filter.judge(message, user.lower())
+        else:
+            judged = judge(shared, message, verdicts.threshold(shared, budget, 0))
+        print(json.dumps({"id": stored.id, **judged.shown()}))
 
 
-@app.command()
-def replay(file: Path, scores: Annotated[Path, typer.Option()], budget: Budget = 0.005) -> None:
+@app.command("replay")
+def replay_corpus(
+    file: Path,
+    scores: Annotated[Path, typer.Option(help="The file to write.")],
+    budget: Budget = BUDGET,
+    authserv_id: AuthservId = THIS_HOST,
+) -> None:
     """Predict and then learn JSON Lines of {"raw", "label"}, writing one P(spam) a line."""
-    model, written, seen, flagged = new_model(), [], Counter[str](), Counter[str]()
-    with (gzip.open if file.suffix == ".gz" else open)(file, "rt", encoding="utf-8-sig") as lines:
-        for number, line in enumerate(lines, 1):
-            if not line.strip():
-                continue
-            try:
-                row = json.loads(line)
-                raw, label = row["raw"].encode(errors="replace"), Label(row["label"]).value
-            except (ValueError, KeyError, TypeError, AttributeError):
-                sys.exit(
-                    f'{file}, line {number}: expected {{"raw": text, "label": "spam" or "ham"}}'
-                )
-            x = features(raw)
-            spam = p_spam(model, model.predict_proba_one(x))
-            written.append(f"{spam}\n")
-            seen[label] += 1
-            flagged[label] += verdict(model, spam, budget) == "spam"
-            model.learn_one(x, label)
-    scores.write_text("".join(written))
-    print(json.dumps({"messages": seen, "called_spam": flagged}))
-
-
-class Incoming(msgspec.Struct):
-    id: str | int
-    raw: str
-    label: Label | None = None
-
-
-class Report(msgspec.Struct):
-    id: str | int
-    label: Label
-
-
-def hooks(budget: float) -> Any:
-    from nbstream import kafka
-
-    def event(payload: bytes) -> kafka.Event:
-        mail = msgspec.json.decode(payload, type=Incoming)
-        return kafka.Event(mail.id, features(mail.raw.encode()), mail.label and mail.label.value)
-
-    def label(payload: bytes) -> tuple[str | int, str]:
-        report = msgspec.json.decode(payload, type=Report)
-        return report.id, report.label.value
-
-    def respond(model: Any, event: kafka.Event, usual: dict[str, Any]) -> dict[str, Any]:
-        judged = judge(model, event.features, p_spam(model, usual["probabilities"]), budget)
-        return {"id": event.id, **judged, "model_version": usual["model_version"]}
-
-    return kafka.Hooks(event, label, respond)
+    if scores.exists() and scores.samefile(file):
+        raise typer.BadParameter("--scores would overwrite the corpus")
+    outcome = replay(file, budget, authserv_id)
+    scores.write_text("".join(f"{spam}\n" for spam in outcome.scores))
+    print(json.dumps({"messages": outcome.messages, "called_spam": outcome.called_spam}))
 
 
 @app.command("kafka")
 def on_kafka(
     role: Annotated[Literal["run", "learn", "predict"], typer.Argument()] = "run",
     config: Path | None = None,
-    budget: Budget = 0.005,
+    budget: Budget = BUDGET,
+    authserv_id: AuthservId = THIS_HOST,
 ) -> None:
     """Read {"id", "raw"} from the events topic, and reports {"id", "label"} from the labels."""
     from nbstream import kafka
+    from nbstream_spam.on_kafka import hooks
 
-    logging.basicConfig(level=logging.ERROR)
-    logging.getLogger("nbstream.kafka").setLevel(logging.INFO)
+    _log_from("nbstream.kafka")
     settings = kafka.Settings.load(config, max_message_bytes=1 << 26)
     if role == "predict":
-        kafka.predict(settings, hooks(budget))
+        kafka.predict(settings, hooks(budget, authserv_id))
     else:
-        (kafka.run if role == "run" else kafka.learn)(new_model(), settings, hooks(budget))
+        start = kafka.run if role == "run" else kafka.learn
+        start(verdicts.new_model(), settings, hooks(budget, authserv_id))
+
+
+def _log_from(name: str) -> None:
+    logging.basicConfig(level=logging.ERROR)
+    logging.getLogger(name).setLevel(logging.INFO)
 
 
 def main() -> None:
+    """Run the command, and turn what a user can put right into one line."""
     try:
         app()
-    except (nbstream.NBStreamError, OSError, EOFError, UnicodeError, mailbox.Error) as error:
+    except (
+        nbstream.NBStreamError,
+        OSError,
+        EOFError,
+        UnicodeError,
+        sqlite3.Error,
+        zlib.error,
+    ) as error:
         sys.exit(f"nbstream-spam: {error}")

@@ -1,114 +1,122 @@
 """What the spam filter sees of a message. Nothing here raises, and all of it takes bounded time."""
 
-import contextlib
-import email.errors
-import email.header
-import email.parser
+import functools
 import html
 import re
-from email.message import Message
+import socket
 
+from publicsuffixlist import PublicSuffixList
+
+from nbstream_spam import mime
+
+# Saved models read these columns as text and no others, so a new feature joins one of them.
 TEXT = ["subject", "body", "markup", "links", "sender", "route", "headers", "attachments"]
+DOT = "ꞏ"  # The tokeniser takes it for a letter, so it keeps a domain in one token.
+THIS_HOST = socket.gethostname()
 
-_LONGEST_RAW, _LONGEST_MAIL, _LONGEST_HEADER, _MOST_PARTS = 1 << 26, 1 << 18, 2000, 60
-_ADDRESSING = "from", "to", "subject", "received", "content-type"
+Features = dict[str, str]
+
+_LONGEST_TEXT, _MOST_HOPS = 1 << 18, 30
 _ABOUT_THE_SENDER = "from", "reply-to", "sender", "return-path", "list-id", "x-mailer", "user-agent"
-_BASE64 = re.compile(rb"^(?:[A-Za-z0-9+/]{60,80}+\r?\n)++", re.MULTILINE)
-_TAG = re.compile(r"<(!--|/?[A-Za-z]\w*)[^<>]*>")
-_LINK = re.compile(r"://(?:[^/\s@]{1,80}@)?([\w.-]{3,100})")
-_HOST = re.compile(r"(?<![\w.-])(?:[\w-]{1,63}+\.){1,8}+[A-Za-z]{2,24}\b")
-_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
-_DATE = re.compile(rf"{_MONTH}\.? \d+(?:, \d{{4}})?|\d\d(?:\d\d)?[-/]\d\d?[-/]\d+")
+# Marks left by a filter, a mail store or a reader, which give the label away or arrive too late.
+_NOT_THE_SENDERS = re.compile(
+    r"spam|bogosity|status|keywords|date|^x-(?:uid|imap|mozilla|evolution|gm-|gmail-|sieve)"
+    r"|^(?:content-length|lines|delivered-to|x-original-to|(?:x-)?envelope-to|x-label"
+    r"|received|authentication-results)$"
+)
+_UNSEEN = re.compile(r"<(style|script)\b[^<>]*+>.*?(?:</\1\s*>|(?=<body)|\Z)", re.I | re.DOTALL)
+_TAG = re.compile(r"<(!--|/?[A-Za-z]\w*+)[^<>]*+>")
 _INLINE_TAGS = {"!--", "a", "b", "i", "u", "em", "font", "span", "strong"}
+_LINK = re.compile(r"://(?:[^/\s@]{1,80}+@)?([\w.-]{3,100})")
+_HOST = re.compile(r"(?<![\w.-])(?:[\w-]{1,63}+\.){1,8}+[A-Za-z]{2,24}\b")
+# A pattern that opens with one set of characters is searched for three times as fast.
+_DATE = re.compile(
+    r"[ADFJMNOS0-9](?:[a-z][a-z](?<=Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+    r"\.? \d+(?:, \d{4})?|[0-9](?<=\d\d)(?:\d\d)?[-/]\d\d?[-/]\d+)"
+)
+_COMMENT = re.compile(r'"[^"]*+"|\([^()]*+\)')
+_RESULT = re.compile(r";\s*+(spf|dkim|dmarc)\s*+=\s*+([a-z]+)")
+
+_suffixes = functools.cache(PublicSuffixList)
 
 
-def _decoded(content: bytes, charset: str | None) -> str:
-    try:
-        return content.decode(
-            charset if charset not in ("punycode", "idna", None) else "utf-8", "replace"
-        )
-    except (LookupError, ValueError):
-        return content.decode(errors="replace")
-
-
-def _header(value: object) -> str:
-    text = value[:_LONGEST_HEADER] if isinstance(value, str) else value or ""
-    try:
-        pieces = email.header.decode_header(text)
-    except (email.errors.HeaderParseError, ValueError):
-        return str(text)
-    words = (
-        piece if isinstance(piece, str) else _decoded(piece, charset) for piece, charset in pieces
-    )
-    return "".join(words)[:_LONGEST_HEADER]
+@functools.lru_cache(1 << 14)
+def _domain(host: str) -> str:
+    """The registered domain as one token, or the network of an IP address."""
+    host = host.strip(".").lower()
+    network, _, last = host.rpartition(".")
+    domain = network if last.isdigit() else _suffixes().privatesuffix(host) or host
+    return domain.replace("-", "").replace(".", DOT)
 
 
 def _domains(hosts: list[str]) -> str:
-    """Each as one token: the tokeniser takes this dot for a letter."""
-    return " ".join(
-        {"ꞏ".join(host.lower().replace("-", "").split(".")[-2:]): None for host in hosts}
-    )
+    return " ".join(dict.fromkeys(map(_domain, hosts)))
 
 
-def _parse(raw: bytes) -> Message:
-    if len(raw) > _LONGEST_MAIL:  # Shorten attachments first, so that text after them is kept.
-        raw = _BASE64.sub(
-            lambda run: run[0][: run[0].find(b"\n", 30_000) + 1 or None], raw[:_LONGEST_RAW]
-        )
-    raw, parser = raw[:_LONGEST_MAIL], email.parser.BytesParser()
-    # The parser's time grows with the nesting, so too deep a mail is read as flat text.
-    lowered = raw.lower()
-    if lowered.count(b"boundary") + lowered.count(b"message/") <= _MOST_PARTS:
-        with contextlib.suppress(Exception):
-            return parser.parsebytes(raw)
-    return parser.parsebytes(raw, headersonly=True)
+@functools.lru_cache(1 << 10)
+def _header_token(name: str) -> str:
+    return "" if _NOT_THE_SENDERS.search(name) else name.replace("-", "")
 
 
-def _without_tag(tag: re.Match[str]) -> str:
-    return "" if tag[1].lstrip("/").lower() in _INLINE_TAGS else " "
+def authentication(headers: mime.Headers, authserv_id: str) -> list[str]:
+    """Tokens such as `dkimꞏpass`, from the server of that name. Anyone can write the others."""
+    found: dict[str, list[str]] = {}
+    for value in headers.get("authentication-results", ()):
+        value = _COMMENT.sub(" ", value.lower())
+        if value.partition(";")[0].split()[:1] == [authserv_id.lower()]:
+            # Each checker adds a header on top, so a lower one cannot overrule it.
+            results = [pair for pair in _RESULT.findall(value) if pair[0] not in found]
+            for method, result in results:
+                found.setdefault(method, []).append(f"{method}{DOT}{result}")
+    return [token for tokens in found.values() for token in tokens]
 
 
-def features(raw: bytes) -> dict[str, str]:
+def features(raw: bytes, authserv_id: str = THIS_HOST) -> Features:
+    """A text for each column of `TEXT`."""
+    return features_of(*mime.parse(raw), authserv_id)
+
+
+def features_of(headers: mime.Headers, body: bytes, authserv_id: str) -> Features:
     """Dates are left out: they say when a corpus was gathered, not what a message is."""
-    message = _parse(raw)
-    if not any(name in message for name in _ADDRESSING):  # An SMS or a comment.
-        text = raw[:_LONGEST_MAIL].decode(errors="replace")
+    if not headers:
+        text = body[:_LONGEST_TEXT].decode(errors="replace")
         return {"body": text, "links": _domains(_LINK.findall(text))}
-    texts, tags, links, kinds = [], [], [], []
-    for part in message.walk():
-        kind = part.get_content_type()
-        with contextlib.suppress(Exception):  # Broken MIME fails in many ways.
-            suffix = _header(part.get_filename()).rpartition(".")[2]
-            charset, transfer = (
-                part.get_content_charset(""),
-                part.get("content-transfer-encoding", ""),
-            )
-            kinds.append(f"{kind} {suffix} {charset} {transfer}")
-            if not part.is_multipart() and kind.startswith(("text/", "multipart/", "message/")):
-                text = _decoded(part.get_payload(decode=True), part.get_content_charset())
-                links += _LINK.findall(text)
-                if kind == "text/html":
-                    tags += _TAG.findall(text)
-                    text = html.unescape(_TAG.sub(_without_tag, text))
-                texts.append(text)
-    route = " ".join(
-        str(hop)[:_LONGEST_HEADER].partition(";")[0] for hop in message.get_all("received", [])[:30]
-    )
-    sender = [_header(message[name]) for name in _ABOUT_THE_SENDER]
+    texts, tags, links, kinds, room = [], [], [], [], _LONGEST_TEXT
+    for part in mime.parts(headers, body):
+        suffix = part.filename.rpartition(".")[2]
+        kinds.append(f"{part.kind} {suffix} {part.charset} {part.transfer}")
+        if room > 0 and part.body and part.kind.startswith(("text/", "multipart/", "message/")):
+            text = part.text(room)
+            room -= len(part.body)
+            links += _LINK.findall(text)
+            if part.kind == "text/html":
+                text, used = _without_html(text)
+                tags += used
+            texts.append(text)
+    hops = (hop.partition(";")[0] for hop in headers.get("received", ())[:_MOST_HOPS])
+    route = " ".join(hop for hop in hops if "with LMTP" not in hop)  # That is the mail store.
+    sender = [mime.words(mime.first(headers, name)) for name in _ABOUT_THE_SENDER]
+    names = filter(None, map(_header_token, headers))
     return {
-        "subject": _DATE.sub(" ", _header(message["subject"])),
+        "subject": _DATE.sub(" ", mime.words(mime.first(headers, "subject"))),
         "body": _DATE.sub(" ", " ".join(texts)),
         "markup": " ".join(dict.fromkeys(tags)),
         "links": _domains(links),
         "sender": f"{_domains(_HOST.findall(sender[0]))} {' '.join(sender)}",
         "route": _domains(_HOST.findall(route)),
-        "headers": " ".join(name.replace("-", "") for name in message if not _is_a_verdict(name)),
+        "headers": " ".join([*names, *authentication(headers, authserv_id)]),
         "attachments": " ".join(kinds),
     }
 
 
-def _is_a_verdict(header: str) -> bool:
-    """Marks left by another filter or a mail reader, which would give the label away."""
-    return any(
-        word in header.lower() for word in ("spam", "bogosity", "status", "keywords", "date")
-    )
+def _without_html(page: str) -> tuple[str, list[str]]:
+    """The text that a reader sees, and the tags used. An inline tag does not end a word."""
+    pieces = _TAG.split(_UNSEEN.sub(r"<\1>", page))
+    tags = pieces[1::2]
+    gaps = {tag: " " * (tag.lstrip("/").lower() not in _INLINE_TAGS) for tag in dict.fromkeys(tags)}
+    pieces[1::2] = map(gaps.__getitem__, tags)
+    text = "".join(pieces)
+    try:
+        return html.unescape(text), list(gaps)
+    except ValueError:  # A character's number has thousands of digits.
+        return text, list(gaps)

@@ -1,83 +1,15 @@
-import base64
 import gzip
 import json
 import mailbox
-from email.message import EmailMessage
+from pathlib import Path
 
 import numpy as np
 import pytest
-import spam_filter
 from deployment import Deployment, until
-from hypothesis import given
-from hypothesis import strategies as st
+from mails import LAUNCHER, mail, run, typical
 from sklearn.metrics import roc_auc_score
-from typer.testing import CliRunner
 
-from nbstream_spam.cli import app
-from nbstream_spam.features import features
-
-
-def run(*arguments, **options):
-    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
-    return [json.loads(line) for line in done.stdout.splitlines()]
-
-
-def mail(subject, body, sender="ann@example.org"):
-    message = EmailMessage()
-    message["From"], message["Subject"], message["Date"] = (
-        sender,
-        subject,
-        "Tue, 3 Sep 2002 10:00:00",
-    )
-    message.set_content(body, cte="base64")
-    return message
-
-
-def test_mime_html_and_encoded_headers_are_read_and_dates_are_not():
-    message = mail("Grüße", "plain words, Sep 3, 2002", "Ann <ann@mail.shop.example>")
-    page = '<p>pr<b>i</b>ze &amp; <a href="https://a.win-big.example/x">café</a></p>'
-    message.add_alternative(page, "html", charset="latin-1", cte="quoted-printable")
-    message.add_attachment(b"MZ", "application", "octet-stream", filename="run.exe")
-    x = features(message.as_bytes())
-    assert x["subject"] == "Grüße"
-    assert x["body"].split() == ["plain", "words,", "prize", "&", "café"]
-    assert x["links"] == "winbigꞏexample"
-    assert "shopꞏexample" in x["sender"]
-    assert "exe" in x["attachments"].split()
-    assert "2002" not in str(x)
-
-
-def test_a_short_message_is_all_body():
-    assert features(b"Note: call now")["body"] == "Note: call now"
-
-
-NESTED = b"".join(
-    b"Content-Type: multipart/mixed; boundary=b%d\n\n--b%d\n" % (i, i) for i in range(3000)
-)
-HUGE = b"Content-Type: multipart/mixed; boundary=b\n\n--b\nContent-Type: image/png\n\n%s--b\n\n"
-
-
-@pytest.mark.parametrize(
-    "start",
-    [
-        b"Content-Type: text/plain; charset=no-such\n\n",
-        b"Content-Type: text/plain; charset=zlib\n\n\xff ",
-        b"Content-Type: multipart/mixed; boundary=never\n\n",
-        b"Subject: =?bad?B?!!!?= =?utf-8?Q?=ZZ?= \xff\n\n",
-        b"Content-Type: text/html\n\n" + b"<a" * 50_000 + b"> ",
-        NESTED + b"\n",
-        HUGE % base64.encodebytes(bytes(20_000_000)),
-    ],
-    ids=range(7),
-)
-def test_broken_deep_or_huge_mail_still_gives_its_words(start):
-    assert "prize" in features(b"From: a@example.org\n" + start + b"prize\n")["body"]
-
-
-@given(st.binary(max_size=200), st.integers(0, 400))
-def test_no_damage_stops_it(junk, at):
-    whole = mail("Grüße", "words").as_bytes()
-    assert all(isinstance(text, str) for text in features(whole[:at] + junk + whole[at:]).values())
+RELEASED = Path(__file__).parents[2] / "fixtures" / "spam-filter-format-1.nbs.gz"
 
 
 def test_mbox_maildir_standard_input_and_a_reversed_report(tmp_path):
@@ -107,8 +39,18 @@ def test_mbox_maildir_standard_input_and_a_reversed_report(tmp_path):
 
     run("learn", model, "spam", input="invoice")
     assert run("classify", model, input="invoice")[0]["spam"] > 0.5
+    run("learn", model, "ham", input="invoice")
+    assert run("classify", model, input="invoice")[0]["spam"] < 0.5
+
+
+def test_a_model_that_the_first_release_saved(tmp_path):
+    """It learnt `typical` hams and spams 0 to 299 in turn, and then "invoice" as spam."""
+    (model := tmp_path / "mail.nbs").write_bytes(gzip.decompress(RELEASED.read_bytes()))
+    assert run("classify", model, input="invoice")[0]["spam"] > 0.5
     run("learn", model, "ham", "--was", "spam", input="invoice")
     assert run("classify", model, input="invoice")[0]["spam"] < 0.5
+    for label in "ham", "spam":
+        assert run("classify", model, input=typical(label, 1000))[0]["verdict"] == label
 
 
 def test_the_public_corpus(data, tmp_path):
@@ -129,7 +71,7 @@ def test_the_public_corpus(data, tmp_path):
 def test_on_kafka_with_late_and_reversed_reports(broker):
     with Deployment(broker.address, "kafka-python", partitions=1) as deployment:
         own = deployment.settings
-        deployment.python(spam_filter.__file__, "kafka", "run", "--budget", 0.1)
+        deployment.python(LAUNCHER, "kafka", "run", "--budget", 0.1)
         texts = ["claim your cash prize", "lunch at noon"] * 30
         deployment.put(
             own.events,
