@@ -82,7 +82,9 @@ def test_charsets_mean_what_mail_readers_take_them_to(label, codec, text):
 
 
 def test_domains_follow_the_public_suffix_list():
-    x = features(b"http://www.bbc.co.uk/ http://a.b.shop.co.uk. http://me.github.io http://10.1.2.3")
+    x = features(
+        b"http://www.bbc.co.uk/ http://a.b.shop.co.uk. http://me.github.io http://10.1.2.3"
+    )
     assert x["links"].replace("ꞏ", ".") == "bbc.co.uk shop.co.uk me.github.io 10.1.2"
 
 
@@ -121,4 +123,8 @@ def test_only_our_own_servers_authentication_results_count():
     )
     other = b"Authentication-Results: mx.example.net; dmarc=pass\n"
     tokens = read(other + results + gtube()).features["headers"].split()
-    assert [token for token in tokens if "ꞏ" in token] == ["dkimꞏfail", "spfꞏsoftfail", "dmarcꞏnone"]
+    assert [token for token in tokens if "ꞏ" in token] == [
+        "dkimꞏfail",
+        "spfꞏsoftfail",
+        "dmarcꞏnone",
+    ]
