@@ -9,7 +9,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from nbstream import InputError
 from nbstream_spam import mime
@@ -41,7 +41,7 @@ class Stored(NamedTuple):
 def messages(path: str, subfolders: bool = False) -> Iterator[Stored]:
     """Everything at `path`, or on standard input if that is "-"."""
     if path == "-":
-        found = _in_stream(sys.stdin.buffer, "-")
+        found = _in_stream(io.BufferedReader(sys.stdin.buffer), "-")  # type: ignore[type-var]
         start = list(itertools.islice(found, 2))
         # procmail puts a "From " line even before a single message.
         yield from [start[0]._replace(id="-")] if len(start) == 1 else start
@@ -92,7 +92,7 @@ def _in_file(file: Path, is_maildir: bool) -> Iterator[Stored]:
             yield Stored(key if is_alone else f"{key}#{stored.id}", stored.raw, flaw)
 
 
-def _in_stream(stream: IO[bytes], name: str, may_be_mbox: bool = True) -> Iterator[Stored]:
+def _in_stream(stream: io.BufferedReader, name: str, may_be_mbox: bool = True) -> Iterator[Stored]:
     try:
         lines = _lines(stream)
         opening = next((line for line in lines if line.strip()), b"")
@@ -106,14 +106,16 @@ def _in_stream(stream: IO[bytes], name: str, may_be_mbox: bool = True) -> Iterat
         raise InputError(f"{name}: the gzip file is damaged: {error}") from None
 
 
-def _lines(stream: IO[bytes]) -> Iterator[bytes]:
-    """Unzipped, and without a byte-order mark."""
-    start = stream.read(2)
+def _lines(stream: io.BufferedReader | gzip.GzipFile) -> Iterator[bytes]:
+    """Unzipped, without a byte-order mark, and with old Mac line ends made new."""
+    start = stream.peek(2)[:2]
     if start == b"\x1f\x8b":
-        return _lines(gzip.open(io.BytesIO(start + stream.read())))  # type: ignore[arg-type]
+        return _lines(gzip.GzipFile(fileobj=stream))
     if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return io.BytesIO((start + stream.read()).decode("utf-16", "replace").encode())
-    opening = (start + stream.readline()).removeprefix(codecs.BOM_UTF8)
+        return io.BytesIO(stream.read().decode("utf-16", "replace").encode())
+    opening = stream.readline().removeprefix(codecs.BOM_UTF8)
+    if b"\n" not in opening:
+        opening = opening.replace(b"\r", b"\n")
     return itertools.chain(io.BytesIO(opening), stream)
 
 

@@ -18,6 +18,7 @@ _LONGEST_HEAD, _LONGEST_VALUE = 1 << 18, 2000
 _DEEPEST, _MOST_PARTS = 20, 1000
 _ADDRESSING = "from", "to", "subject", "received", "content-type"
 _BLANK_LINE = re.compile(rb"\n\r?\n")
+_PADDED_BREAK = re.compile(rb"=[ \t]++\r?\n")  # RFC 2045 lets a relay add spaces to a line.
 _OPENING = re.compile(rb"From |[!-9;-~]+[ \t]*:")
 _NAME = re.compile("[!-~]+")
 _PARAMETER = re.compile(r';\s*+([\w-]++)[*\d]*+\s*+=\s*+(?:"([^"]*+)"|([^\s;]*+))')
@@ -38,7 +39,7 @@ class Part(NamedTuple):
         """The text in the first `longest` bytes."""
         body = self.body[:longest]
         if self.transfer == "quoted-printable":
-            body = binascii.a2b_qp(body)
+            body = binascii.a2b_qp(_PADDED_BREAK.sub(b"", body))
         elif self.transfer == "base64":
             try:
                 body = binascii.a2b_base64(body + b"==")

@@ -29,10 +29,9 @@ def _read(file: Path, authserv_id: str) -> Iterator[tuple[Features, str]]:
             try:
                 row = json.loads(line)
                 raw, label = row["raw"].encode(errors="replace"), Label(row["label"]).value
-            except (ValueError, KeyError, TypeError, AttributeError):
-                raise InputError(
-                    f'{file}, line {number}: expected {{"raw": text, "label": "spam" or "ham"}}'
-                ) from None
+            except (ValueError, KeyError, TypeError, AttributeError) as error:
+                expected = '{"raw": text, "label": "spam" or "ham"}'
+                raise InputError(f"{file}, line {number}: expected {expected}: {error!r:.99}") from None
             yield features(raw, authserv_id), label
 
 

@@ -88,6 +88,11 @@ def test_domains_follow_the_public_suffix_list():
     assert x["links"].replace("ꞏ", ".") == "bbc.co.uk shop.co.uk me.github.io 10.1.2"
 
 
+def test_a_soft_line_break_may_be_padded():
+    raw = b"To: a\nContent-Transfer-Encoding: quoted-printable\n\npri= \t\r\nze"
+    assert features(raw)["body"] == "prize"
+
+
 def test_styles_and_scripts_are_not_text():
     page = b"<STYLE type=x>p {color: red}</STYLE>hello<script>var a</script >there"
     assert features(b"Content-Type: text/html\n\n" + page)["body"].split() == ["hello", "there"]

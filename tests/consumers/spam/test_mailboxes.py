@@ -60,11 +60,12 @@ def test_a_folder_of_files(tmp_path):
     assert learn(tmp_path, folder)["why"] == {"not mail": 2, "trashed": 1}
 
 
-@pytest.mark.parametrize("saved", [bytes, gzip.compress, lambda raw: raw.replace(b"\n", b"\r\n")])
-def test_an_mbox_in_a_file_or_on_standard_input(tmp_path, saved):
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
+@pytest.mark.parametrize("saved", [bytes, gzip.compress])
+def test_an_mbox_in_a_file_or_on_standard_input(tmp_path, saved, end):
     internal = b"Subject: DON'T DELETE THIS MESSAGE -- FOLDER INTERNAL DATA\nX-IMAP: 1 2\n\nx\n"
     deleted = b"X-Status: D\n" + MAILS[3], b"X-Mozilla-Status: 0009\n" + MAILS[4]
-    content = saved(mbox(internal, *MAILS[:3], *deleted))
+    content = saved(mbox(internal, *MAILS[:3], *deleted).replace(b"\n", end))
     (tmp_path / "box").write_bytes(content)
     assert learn(tmp_path, input=content)["learnt"] == 3
     why = {"already learnt": 3, "trashed": 2, "not mail": 1}
