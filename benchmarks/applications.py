@@ -1,11 +1,6 @@
 """The parts of speed.py that time text, mail and ranking."""
 
-import gzip
-import json
-import mailbox
 import re
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -20,8 +15,6 @@ from nbstream import StreamingNB
 sys.path.append(str(Path(__file__).parents[1] / "consumers"))
 import feed_ranker
 
-from nbstream_spam.cli import replay
-
 RIVER_MAILS, CANDIDATES = 300, 500
 CORPORA = "spamassassin", "enron1", "enron4"
 
@@ -32,8 +25,6 @@ def mail(data: Path, folder: Path) -> None:
     _race_text(pd.concat(corpora, ignore_index=True), folder)
     # No longer corpus is at hand. On later passes no word is new, for VW as for us.
     _race_text(pd.concat(corpora * 4, ignore_index=True), folder)
-    if shutil.which("bogofilter"):
-        _beside_bogofilter(data / "spamassassin_raw.jsonl.gz", folder)
 
 
 def _race_text(table: pd.DataFrame, folder: Path) -> None:
@@ -64,29 +55,6 @@ def _race_text(table: pd.DataFrame, folder: Path) -> None:
         "River BagOfWords | MultinomialNB": per(sizes[sample].sum() / 1000, river),
     }
     race(f"The text of {len(y):,} mails, a kilobyte", rivals, 5)
-
-
-def _beside_bogofilter(corpus: Path, folder: Path) -> None:
-    """bogofilter has no test-then-train in bulk, so it learns every message and then judges it."""
-    boxes = {label: mailbox.mbox(folder / label) for label in ("spam", "ham")}
-    with gzip.open(corpus) as lines:
-        for row in map(json.loads, lines):
-            boxes[row["label"]].add(row["raw"].encode(errors="replace"))
-    for box in boxes.values():
-        box.flush()
-
-    def bogofilter() -> None:
-        for flag, label in ("-s", "spam"), ("-n", "ham"), ("-T", "spam"), ("-T", "ham"):
-            command = ["bogofilter", "-d", folder / "words", "-M", flag, "-I", folder / label]
-            assert subprocess.run(command, capture_output=True).returncode < 3
-
-    count = sum(map(len, boxes.values()))
-    ours = per(count, lambda: replay(corpus, folder / "scores"))
-    race(
-        "Raw mail, a message",
-        {"spam_filter.py replay": ours, "bogofilter": per(count, bogofilter)},
-        1,
-    )
 
 
 def ranking(folder: Path) -> None:

@@ -1,6 +1,7 @@
 """The command `nbstream-spam`."""
 
 import asyncio
+import itertools
 import json
 import logging
 import sqlite3
@@ -154,7 +155,9 @@ def replay_corpus(
         raise typer.BadParameter("--scores would overwrite the corpus")
     outcome = replay(file, budget, authserv_id)
     scores.write_text("".join(f"{spam}\n" for spam in outcome.scores))
-    print(json.dumps({"messages": outcome.messages, "called_spam": outcome.called_spam}))
+    seen = Counter(outcome.labels)
+    called = Counter(itertools.compress(outcome.labels, outcome.is_called_spam))
+    print(json.dumps({"messages": seen, "called_spam": {label: called[label] for label in seen}}))
 
 
 @app.command("kafka")

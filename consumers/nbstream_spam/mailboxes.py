@@ -41,7 +41,7 @@ class Stored(NamedTuple):
 def messages(path: str, subfolders: bool = False) -> Iterator[Stored]:
     """Everything at `path`, or on standard input if that is "-"."""
     if path == "-":
-        found = _in_stream(io.BufferedReader(sys.stdin.buffer), "-")  # type: ignore[type-var]
+        found = _in_stream(io.BufferedReader(sys.stdin.buffer), "-")  # type: ignore[arg-type]
         start = list(itertools.islice(found, 2))
         # procmail puts a "From " line even before a single message.
         yield from [start[0]._replace(id="-")] if len(start) == 1 else start

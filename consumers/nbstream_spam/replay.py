@@ -2,7 +2,6 @@
 
 import gzip
 import json
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -14,11 +13,11 @@ from nbstream_spam.verdicts import Label
 
 
 class Outcome(NamedTuple):
-    """Each message's probability of spam, and counts by true label."""
+    """For each message, its probability of spam, whether it was called spam, and its label."""
 
     scores: list[float]
-    messages: Counter[str]
-    called_spam: Counter[str]
+    is_called_spam: list[bool]
+    labels: list[str]
 
 
 def _read(file: Path, authserv_id: str) -> Iterator[tuple[Features, str]]:
@@ -31,18 +30,20 @@ def _read(file: Path, authserv_id: str) -> Iterator[tuple[Features, str]]:
                 raw, label = row["raw"].encode(errors="replace"), Label(row["label"]).value
             except (ValueError, KeyError, TypeError, AttributeError) as error:
                 expected = '{"raw": text, "label": "spam" or "ham"}'
-                raise InputError(f"{file}, line {number}: expected {expected}: {error!r:.99}") from None
+                raise InputError(
+                    f"{file}, line {number}: expected {expected}: {error!r:.99}"
+                ) from None
             yield features(raw, authserv_id), label
 
 
 def replay(file: Path, budget: float, authserv_id: str) -> Outcome:
     """Judge each message of `file` with a model that has learnt only those before it."""
-    model, outcome = verdicts.new_model(), Outcome([], Counter(), Counter())
+    model, outcome = verdicts.new_model(), Outcome([], [], [])
     for x, label in _read(file, authserv_id):
         spam = verdicts.p_spam(model, model.predict_proba_one(x))
         outcome.scores.append(spam)
-        outcome.messages[label] += 1
+        outcome.labels.append(label)
         threshold = verdicts.threshold(model, budget, model.records // verdicts.REFRESH)
-        outcome.called_spam[label] += spam > threshold
+        outcome.is_called_spam.append(spam > threshold)
         model.learn_one(x, label)
     return outcome
