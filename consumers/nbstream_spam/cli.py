@@ -130,7 +130,7 @@ def classify(
     """Print one JSON line for each message."""
     path = model_file(model)
     # A model file alone is enough, so that whoever may read it can use it.
-    spam_filter = Filter(model, budget) if user or model.is_dir() else None
+    spam_filter = Filter(model, budget) if model.is_dir() or (user and path.exists()) else None
     shared = spam_filter.store.current()[0] if spam_filter else open_model(path, path.read_bytes())
     for stored in mailboxes.messages(mail, subfolders):
         if stored.flaw in mailboxes.NOT_MAIL and stored.id not in ("-", mail):

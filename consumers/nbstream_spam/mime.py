@@ -15,6 +15,7 @@ from typing import NamedTuple
 import webencodings
 
 _LONGEST_HEAD, _LONGEST_VALUE = 1 << 18, 2000
+_MOST_HEADERS, _MOST_HEADERS_OF_A_PART = 20_000, 200
 _DEEPEST, _MOST_PARTS = 20, 1000
 _ADDRESSING = "from", "to", "subject", "received", "content-type"
 _BLANK_LINE = re.compile(rb"\n\r?\n")
@@ -62,12 +63,12 @@ def _name(written: str) -> str:
     return name if _NAME.fullmatch(name) else ""
 
 
-def _split(raw: bytes) -> tuple[Headers, bytes]:
+def _split(raw: bytes, most_headers: int) -> tuple[Headers, bytes]:
     size = head_size(raw)
     head = raw[: min(size, _LONGEST_HEAD)].decode(errors="replace")
     headers: Headers = {}
     stray = []
-    for line in head.replace("\n\t", " ").replace("\n ", " ").split("\n"):
+    for line in head.replace("\n\t", " ").replace("\n ", " ").split("\n", most_headers):
         name, colon, value = line.partition(":")
         if colon and (name := _name(name[:100])):
             headers.setdefault(name, []).append(value[:_LONGEST_VALUE])
@@ -80,7 +81,7 @@ def _split(raw: bytes) -> tuple[Headers, bytes]:
 
 def parse(raw: bytes) -> tuple[Headers, bytes]:
     """The headers and the body. An SMS or a comment has no headers, and is all body."""
-    headers, body = _split(raw)
+    headers, body = _split(raw, _MOST_HEADERS)
     is_mail = _OPENING.match(raw.lstrip()) and any(name in headers for name in _ADDRESSING)
     return (headers, body) if is_mail else ({}, raw)
 
@@ -151,7 +152,7 @@ def parts(headers: Headers, body: bytes) -> Iterator[Part]:
             elif kind in ("message/rfc822", "message/global"):
                 inside = [body]
         count += len(inside)
-        waiting += [(*_split(raw), depth + 1) for raw in reversed(inside)]
+        waiting += [(*_split(raw, _MOST_HEADERS_OF_A_PART), depth + 1) for raw in reversed(inside)]
         yield Part(
             kind,
             named.get("charset", "").lower(),

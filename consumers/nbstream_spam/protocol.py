@@ -31,6 +31,7 @@ class Request(NamedTuple):
     command: str
     headers: dict[str, str]
     raw: bytes | None
+    version: str = "SPAMC/1.5"
 
     def label(self) -> str | None:
         """What a TELL reports the message as, or None to forget it."""
@@ -66,7 +67,7 @@ async def read(reader: asyncio.StreamReader, max_size: int) -> Request:
                 raise RequestError(EX_PROTOCOL, "The compressed message is cut short")
     except (ValueError, zlib.error):
         raise RequestError(EX_PROTOCOL, "Bad header or compression") from None
-    return Request(command, headers, raw)
+    return Request(command, headers, raw, version)
 
 
 async def _line(reader: asyncio.StreamReader) -> str:
@@ -85,9 +86,8 @@ async def _body(reader: asyncio.StreamReader, length: int | None, max_size: int)
     return b"".join(chunks) if size <= max_size else None
 
 
-def _ok(*headers: str, body: bytes | None = None) -> bytes:
-    length = [] if body is None else [f"Content-length: {len(body)}"]
-    return "\r\n".join(["SPAMD/1.1 0 EX_OK", *length, *headers, "", ""]).encode() + (body or b"")
+def _ok(*headers: str, body: bytes = b"") -> bytes:
+    return "\r\n".join(["SPAMD/1.1 0 EX_OK", *headers, "", ""]).encode() + body
 
 
 def told(label: str | None, is_news: bool) -> bytes:
@@ -97,7 +97,7 @@ def told(label: str | None, is_news: bool) -> bytes:
 
 def answer(request: Request, judged: Judgement) -> bytes:
     """The reply to one of `CHECKS` or `REWRITES`."""
-    is_spam, body = judged.verdict == "spam", None
+    is_spam, body = judged.verdict == "spam", b""
     if request.command in REWRITES:
         if request.raw is None:
             raise RequestError(EX_DATAERR, "The message is over the size limit")
@@ -108,7 +108,11 @@ def answer(request: Request, judged: Judgement) -> bytes:
         body = symbols(judged).encode()
     elif request.command != "CHECK":
         body = _report(judged) if is_spam or request.command == "REPORT" else b""
-    return _ok(f"Spam: {is_spam} ; {judged.score:.1f} / {REQUIRED}", body=body)
+    length, spam = f"Content-length: {len(body)}", f"Spam: {is_spam} ; {judged.score} / {REQUIRED}"
+    # Before 1.3 a reply has one header. Exim speaks 1.2, and cannot read two.
+    if request.version < "SPAMC/1.3" or request.command == "CHECK":
+        return _ok(length if request.command in REWRITES else spam, body=body)
+    return _ok(length, spam, body=body)
 
 
 def _report(judged: Judgement) -> bytes:

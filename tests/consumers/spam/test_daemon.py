@@ -98,7 +98,8 @@ def _bad_requests(daemon):
     ):
         assert daemon.ask(request).startswith(b"SPAMD/1.5 76 ")
     assert daemon.ask(b"SKIP SPAMC/1.5\r\n\r\n") == b""
-    assert b"Spam: True" in daemon.ask(b"REPORT SPAMC/1.2\r\n\r\n" + SPAM)
+    as_exim_reads_it = b"SPAMD/1.1 0 EX_OK\r\nSpam: True ; 1000.0 / 5.0\r\n\r\n"
+    assert daemon.ask(b"REPORT SPAMC/1.2\r\n\r\n" + gtube()).startswith(as_exim_reads_it)
 
 
 def test_simultaneous_reports_all_count_and_survive_a_kill(folder):
