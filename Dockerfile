@@ -1,7 +1,8 @@
 FROM python:3.13-slim
 COPY . /source
-RUN pip install --no-cache-dir "/source[confluent,registry]" && useradd --create-home --uid 10001 nbstream
+RUN pip install --no-cache-dir "/source[confluent,registry]" \
+    && useradd --create-home --uid 10001 nbstream
+# The kernels go beside the package, so that a container starts at once under any user id.
+RUN nbstream compile
 USER 10001
-# Compiles the kernels into the user's cache, so that a container starts at once.
-RUN nbstream demo > /dev/null
 ENTRYPOINT ["nbstream"]

@@ -145,6 +145,14 @@ def demo() -> None:
     run_demo()
 
 
+@app.command("compile", epilog="Example: nbstream compile")
+def compile_() -> None:
+    """Compile the kernels now, for every user of this installation."""
+    from nbstream.cli.compile import compile_kernels
+
+    compile_kernels()
+
+
 def main() -> None:
     gc.set_threshold(100_000)  # Imports make a great many objects, and no garbage.
     # Nothing here multiplies large matrices, and idle BLAS threads spin on the second core.

@@ -18,10 +18,20 @@ def word(data, at):
     return load_word(data, at)
 
 
+@numba.njit
+def read_element(data, at):
+    return element(data, at)
+
+
+@numba.njit
+def read_word(data, at):
+    return word(data, at)
+
+
 @pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="`make test-bounds` runs it")
-@pytest.mark.parametrize(("step", "last"), [(element, 15), (word, 8)])
-def test_the_bounds_check_reaches_into_steps(step, last):
-    read, data = numba.njit(lambda data, at: step(data, at)), np.zeros(32, np.uint8)[:16]
+@pytest.mark.parametrize(("read", "last"), [(read_element, 15), (read_word, 8)])
+def test_the_bounds_check_reaches_into_steps(read, last):
+    data = np.zeros(32, np.uint8)[:16]
     assert read(data, last) == 0
     with pytest.raises(IndexError):
         read(data, last + 1)
