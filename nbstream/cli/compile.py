@@ -88,6 +88,14 @@ def _writable_folder() -> Path:
     )
 
 
+def _let_all_read(folder: Path) -> None:
+    """Python, or an earlier run, may have made some of these under a stricter umask."""
+    above = [folder.parent] if folder == cache.BESIDE_PACKAGE else []
+    for path in *above, folder, *folder.iterdir():
+        with contextlib.suppress(OSError):  # Another user's.
+            path.chmod(path.stat().st_mode | (0o555 if path.is_dir() else 0o444))
+
+
 def compile_kernels() -> None:
     """Fill the cache of kernels, on two cores, and say where it is."""
     os.umask(0o022)  # Every user may read the code, and only its owner may change it.
@@ -97,5 +105,7 @@ def compile_kernels() -> None:
         for task in [pool.submit(_streaming), pool.submit(_textbook_and_files)]:
             task.result()
     print(f"The kernels are in {folder}")
-    if folder != cache.folders()[0]:
+    if folder == cache.folders()[0]:
+        _let_all_read(folder)
+    else:
         note(f"They serve only you, because you cannot write to {cache.folders()[0]}")
