@@ -21,7 +21,7 @@ from numba.extending import (
 )
 
 from nbstream._native.cache import KernelCache
-from nbstream._native.linking import StepCompiler
+from nbstream._native.linking import KernelCompiler, StepCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -69,7 +69,8 @@ def primitive(generator: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _compiled(function: F, **options: bool) -> F:
-    dispatcher = numba.njit(no_cfunc_wrapper=True, **options, **_OPTIONS)(function)
+    common = _OPTIONS | {"no_cfunc_wrapper": True, "pipeline_class": KernelCompiler}
+    dispatcher = numba.njit(**options, **common)(function)
     dispatcher._cache = KernelCache(function)
     return cast(F, dispatcher)
 

@@ -54,6 +54,19 @@ class StepCompiler(compiler.Compiler):  # type: ignore[misc]
         return self._results[key]
 
 
+class KernelCompiler(compiler.Compiler):  # type: ignore[misc]
+    """numba's pipeline, with room on Python's stack.
+
+    CPython keeps frames in 16 kB chunks, and maps and unmaps one whenever a call crosses a chunk's
+    end, which numba's deep recursion does all the time. A large frame starts a chunk of 1 MB.
+    """
+
+    def compile_extra(self, function: Any) -> Any:
+        return super().compile_extra(function)
+
+    compile_extra.__code__ = compile_extra.__code__.replace(co_stacksize=1 << 16)
+
+
 class _WholeTuple(datamodel.models.TupleModel):  # type: ignore[misc]
     """Passed as one value. numba would take a state apart into hundreds, at every call."""
 
