@@ -4,6 +4,8 @@ x-nbstream: &nbstream
   stop_grace_period: 30s
   environment:
     NBSTREAM_BOOTSTRAP: kafka:19092
+    # Other containers can scrape this port. It is not published on the host.
+    NBSTREAM_METRICS_HOST: 0.0.0.0
     NBSTREAM_METRICS_PORT: "9100"
   depends_on:
     kafka:
@@ -62,6 +64,29 @@ services:
     command: [kafka, send, --demo, --rate, "300", --delay, "50"]
     healthcheck:
       disable: true
+
+  # NBSTREAM_TOKEN=... docker compose --profile http up
+  server:
+    <<: *nbstream
+    profiles: [http]
+    command: [serve]
+    environment:
+      NBSTREAM_BOOTSTRAP: kafka:19092
+      NBSTREAM_HTTP_HOST: 0.0.0.0
+      NBSTREAM_HTTP_PORT: "8000"
+      NBSTREAM_TOKEN: ${NBSTREAM_TOKEN:-}
+    ports:
+      - 127.0.0.1:8000:8000
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - >-
+          import os, urllib.request as r;
+          r.urlopen('http://127.0.0.1:' + os.environ['NBSTREAM_HTTP_PORT'] + '/readyz')
+      interval: 5s
+      start_period: 90s
 
 volumes:
   kafka-data:

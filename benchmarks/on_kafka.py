@@ -1,18 +1,26 @@
 """Throughput, latency, memory and full-size failures, on a local Apache Kafka.
 
-PYTHONPATH=tools python benchmarks/on_kafka.py [throughput] [latency] [memory] [failures]
+PYTHONPATH=tools python benchmarks/on_kafka.py [throughput] [latency] [avro] [join] [failures]
 """
 
+import io
+import itertools
 import json
+import shutil
 import sys
 import time
 from contextlib import closing
+from pathlib import Path
 
 import failures
+import fastavro
 import kafka
+import msgspec
 import numpy as np
 from broker import Broker, free_port
+from confluent_kafka import schema_registry
 from deployment import Deployment, metric, until
+from registry import LocalRegistry
 from river import naive_bayes
 from workloads import categorical_table
 
@@ -55,18 +63,18 @@ def usual_loop(deployment: Deployment, count: int) -> float:
 
 
 def drained(deployment: Deployment, count: int) -> tuple[float, float]:
-    """`nbstream kafka run` on a backlog: records a second, and megabytes at the end."""
+    """`nbstream kafka run` on a backlog: records a second, and records a second of its CPU."""
     port = free_port()
     process = deployment.start("run", "--metrics-port", port)
     first = until(lambda: metric(port, "nbstream_events_total"))
-    began = time.perf_counter()
+    began, used = time.perf_counter(), metric(port, "process_cpu_seconds_total")
     while metric(port, "nbstream_events_total") < count:
         time.sleep(0.1)
     rate = (count - first) / (time.perf_counter() - began)
-    megabytes = metric(port, "process_resident_memory_bytes") / 1e6
+    cpu_rate = (count - first) / (metric(port, "process_cpu_seconds_total") - used)
     process.terminate()
     assert process.wait() == 0
-    return rate, megabytes
+    return rate, cpu_rate
 
 
 def throughput(broker: Broker) -> None:
@@ -77,9 +85,10 @@ def throughput(broker: Broker) -> None:
             if peer is None:
                 peer = usual_loop(deployment, 10_000)
                 print(f"kafka-python and River's CategoricalNB: {peer:,.0f} records a second")
-            rate = drained(deployment, times * len(records))[0]
+            rate, cpu_rate = drained(deployment, times * len(records))
             print(
                 f"nbstream kafka run, {client}: {rate:,.0f} a second, {rate / peer:.1f} times that"
+                f" ({cpu_rate:,.0f} a second of CPU)"
             )
 
 
@@ -105,20 +114,74 @@ def _waits(deployment: Deployment, roles: list[str], records: list) -> list[floa
         while len(waits) < len(records):
             for x, y in records[sent : int((time.time() - began) * 1000)]:
                 event = json.dumps({"id": sent, "features": x, "label": y})
-                producer.send(own.events, [(b"%d" % sent, event.encode())])
+                producer.send(own.events, [(b"%d" % sent, event.encode(), None)])
                 sent += 1
-            for fetched in consumer.poll(0.002):
-                waits += [time.time() - began - (int(key) + 1) / 1000 for key in fetched.keys]
+            for run in consumer.poll(0.002):
+                waits += [time.time() - began - (int(each.key) + 1) / 1000 for each in run]
     return waits
 
 
-def memory(broker: Broker) -> None:
+def avro(broker: Broker) -> None:
+    """The same events in JSON and in Avro, with JSON predictions."""
     records = pairs(100_000)
-    for times in 2, 20:  # Memory grows until the join is full, so it is given one that soon is.
-        with Deployment(broker.address, "confluent", join_megabytes=50, **DEFAULTS) as deployment:
-            fill(deployment, records, times)
-            count = times * len(records)
-            print(f"after {count:,} records: {drained(deployment, count)[1]:.0f} MB")
+    fields = [{"name": name, "type": "string"} for name in ("id", "label", *records[0][0])]
+    schema = {"type": "record", "name": "Event", "fields": fields}
+    parsed = fastavro.parse_schema(schema)
+
+    def as_avro(row: dict) -> bytes:
+        fastavro.schemaless_writer(content := io.BytesIO(), parsed, row)
+        return header + content.getvalue()
+
+    with LocalRegistry() as registry:
+        asking = schema_registry.SchemaRegistryClient({"url": registry.url})
+        header = asking.register_schema("e", schema_registry.Schema(json.dumps(schema))).to_bytes(5)
+        for client, count in zip(CLIENTS, (150_000, 400_000), strict=True):
+            for format, encode in ("json", msgspec.json.encode), ("avro", as_avro):
+                own = {"format": format, "schema_registry": registry.url, **DEFAULTS}
+                with Deployment(broker.address, client, **own) as deployment:
+                    numbered = zip(range(count), itertools.cycle(records), strict=False)
+                    rows = ({"id": f"e{at}", "label": str(y), **x} for at, (x, y) in numbered)
+                    deployment.put(deployment.settings.events, map(encode, rows), partition=-1)
+                    rate, cpu_rate = drained(deployment, count)
+                print(f"{format}, {client}: {rate:,.0f} a second ({cpu_rate:,.0f} a second of CPU)")
+
+
+def join(broker: Broker, count: int = 10_000_000) -> None:
+    """Memory, disk, checkpoints and restarts with this many events waiting for their labels."""
+    bodies = [msgspec.json.encode(x) for x, _ in pairs(100_000)]
+    port, properties = free_port(), {"compression.type": "lz4", "linger.ms": 50}
+    own = {"checkpoint_seconds": 5.0, "properties": properties, "metrics_port": port}
+    with Deployment(broker.address, "confluent", **own) as deployment:
+        settings, chance = deployment.settings, np.random.default_rng(0)
+        numbered = zip(range(count), itertools.cycle(bodies), strict=False)
+        events = (b'{"id":"event-%d","features":%b}' % each for each in numbered)
+        deployment.put(settings.events, events, partition=-1)
+        unlabelled = chance.permutation(count)[:30_000].reshape(3, -1).tolist()
+        for turn, start in enumerate(["reading them all", "a restart", "a restart with no cache"]):
+            if turn == 2:
+                shutil.rmtree(settings.state_dir)
+            began, learner = time.perf_counter(), deployment.start("learn")
+            while metric(port, "nbstream_join_events") < count:
+                assert learner.poll() is None
+                time.sleep(0.2)
+            seconds = time.perf_counter() - began
+            deployment.put(
+                settings.labels, [{"id": f"event-{at}", "label": at % 2} for at in unlabelled[turn]]
+            )
+            until(lambda: metric(port, "nbstream_labels_learnt_total") == 10_000)
+            peak = int(
+                Path(f"/proc/{learner.pid}/status").read_text().split("VmHWM:")[1].split()[0]
+            )
+            began = time.perf_counter()
+            learner.terminate()
+            assert learner.wait() == 0
+            disk = sum(file.stat().st_size for file in Path(settings.state_dir).iterdir())
+            print(
+                f"{count:,} events waiting, after {start}: {seconds:.1f} s, at most "
+                f"{peak * 1024 / 1e6:.0f} MB of memory, {disk / 1e6:.0f} MB of disk, "
+                f"{time.perf_counter() - began:.1f} s to checkpoint and exit",
+                flush=True,
+            )
 
 
 def survive(broker: Broker) -> None:
@@ -131,7 +194,13 @@ def survive(broker: Broker) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"throughput": throughput, "latency": latency, "memory": memory, "failures": survive}
+    parts = {
+        "throughput": throughput,
+        "latency": latency,
+        "avro": avro,
+        "join": join,
+        "failures": survive,
+    }
     with Broker(short_lived=False) as local:
         for name in sys.argv[1:] or parts:
             parts[name](local)

@@ -61,6 +61,14 @@ def broker(request):
     return request.getfixturevalue("own_broker")
 
 
+@pytest.fixture
+def deploy(broker, client):
+    """Makes a `Deployment` with these settings."""
+    from deployment import Deployment
+
+    return lambda **options: Deployment(broker.address, client, **options)
+
+
 @pytest.fixture(params=["kafka-python", "confluent"])
 def client(request):
     return request.param

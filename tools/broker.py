@@ -1,5 +1,6 @@
 """Apache Kafka on free loopback ports, with no Docker. It needs Java 17, and Maven once."""
 
+import copy
 import hashlib
 import os
 import secrets
@@ -8,6 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 POM = Path(__file__).with_name("broker-pom.xml")
@@ -29,32 +31,35 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def _fetch():
-    if LIBRARIES.is_dir():
+def fetch(folder, *goal):
+    """Run a Maven goal that copies files, unless the folder is there from an earlier time."""
+    if folder.is_dir():
         return
     CACHE.mkdir(parents=True, exist_ok=True)
     partial = tempfile.mkdtemp(dir=CACHE)
-    goal = [
-        "dependency:copy-dependencies",
-        "-DincludeScope=runtime",
-        f"-DoutputDirectory={partial}",
-    ]
-    subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", POM, *goal], check=True)
+    command = ["mvn", "--quiet", "--batch-mode", "--file", POM, *goal]
+    subprocess.run([*command, f"-DoutputDirectory={partial}"], check=True)
+    for archive in Path(partial).glob("*.tar.gz"):
+        shutil.unpack_archive(archive, partial)
+        archive.unlink()
     try:
-        os.rename(partial, LIBRARIES)
+        os.rename(partial, folder)
     except OSError:  # Another process got there first.
         shutil.rmtree(partial)
 
 
 class Broker:
-    """`address` is plain. `secure_address` wants TLS and SASL, with `secure_properties`."""
+    """`address` is plain. `secure_address` wants TLS and SASL, with `secure_properties`.
+
+    The user "limited" has the same password there, and may do only what ACLs allow.
+    """
 
     def __init__(self, short_lived=True):
         # Without its optimising compiler Java starts sooner, and then runs slower.
         self._java_options = ["-XX:TieredStopAtLevel=1"] * short_lived
 
     def __enter__(self):
-        _fetch()
+        fetch(LIBRARIES, "dependency:copy-dependencies", "-DincludeScope=runtime")
         self._folder = folder = Path(tempfile.mkdtemp(prefix="nbstream-kafka-"))
         self.address, self.secure_address, controller = (
             f"127.0.0.1:{free_port()}" for _ in range(3)
@@ -75,7 +80,7 @@ class Broker:
             "sasl.password": password,
         }
         public = f"PLAINTEXT://{self.address},SASL_SSL://{self.secure_address}"
-        login = f'{_PLAIN_LOGIN} required user_tester="{password}";'
+        login = f'{_PLAIN_LOGIN} required user_tester="{password}" user_limited="{password}";'
         properties = {
             "process.roles": "broker,controller",
             "node.id": 1,
@@ -88,6 +93,8 @@ class Broker:
             "listener.name.sasl_ssl.plain.sasl.jaas.config": login,
             "ssl.keystore.location": folder / "keys.p12",
             "ssl.keystore.password": password,
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": "User:ANONYMOUS;User:tester",
             "log.dirs": folder / "data",
             "log.cleaner.backoff.ms": 500,
             "log.cleaner.dedupe.buffer.size": 1 << 22,
@@ -102,14 +109,32 @@ class Broker:
             "broker.session.timeout.ms": 4000,
             "broker.heartbeat.interval.ms": 500,
         }
-        self._config = folder / "server.properties"
+        self._format(properties)
+        self.start()
+        return self
+
+    @contextmanager
+    def another_node(self, number):
+        """One more broker in this cluster."""
+        node, listener = copy.copy(self), f"PLAINTEXT://127.0.0.1:{free_port()}"
+        node._folder = Path(tempfile.mkdtemp(dir=self._folder))
+        own = {"process.roles": "broker", "node.id": number, "log.dirs": node._folder / "data"}
+        node._format(
+            self._properties | own | {"listeners": listener, "advertised.listeners": listener}
+        )
+        node.start()
+        try:
+            yield
+        finally:
+            node.__exit__()
+
+    def _format(self, properties):
+        self._properties, self._config = properties, self._folder / "server.properties"
         self._config.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
         format_ = ["format", "-t", "bmJzdHJlYW0tYnJva2VyMQ", "-c", self._config]
         subprocess.run(
             self._java("kafka.tools.StorageTool", *format_), check=True, capture_output=True
         )
-        self.start()
-        return self
 
     def _java(self, *arguments):
         return ["java", "-Xmx1g", *self._java_options, "-cp", f"{LIBRARIES}/*", *arguments]

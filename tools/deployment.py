@@ -1,23 +1,27 @@
 """A set of topics with their own names, and the nbstream processes that work on them."""
 
+import itertools
 import json
 import os
 import secrets
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import urllib.request
 from contextlib import closing
 
+import msgspec
 from msgspec import structs
 
 from nbstream import from_bytes
-from nbstream.kafka import Settings
+from nbstream.kafka import Hooks, Settings
 from nbstream.kafka.checkpoints.format import Checkpoint
-from nbstream.kafka.checkpoints.store import Reader
-from nbstream.kafka.clients.base import Client
+from nbstream.kafka.checkpoints.reader import Reader
+from nbstream.kafka.clients.base import LATEST
 from nbstream.kafka.clients.topics import ensure_topics
+from nbstream.kafka.runtime import Runtime
 
 QUICK_FAILOVER = {"session.timeout.ms": 2000, "heartbeat.interval.ms": 200}
 
@@ -47,9 +51,14 @@ class Deployment:
     def __init__(self, address, client, **options):
         name = f"t{secrets.token_hex(4)}"
         topics = {topic: f"{name}-{topic}" for topic in ("events", "labels", "predictions")}
-        options = {"checkpoint_seconds": 0.2, "properties": QUICK_FAILOVER, **topics, **options}
+        self._state = tempfile.TemporaryDirectory(prefix="nbstream-state-")
+        quick = {"checkpoint_seconds": 0.2, "properties": QUICK_FAILOVER}
+        options = {"state_dir": self._state.name, **quick, **topics, **options}
         self.settings = own = Settings(bootstrap=address, client=client, name=name, **options)
-        self.client = Client(structs.replace(own, client="confluent"))
+        self._runtime = Runtime(
+            "follow", structs.replace(own, client="confluent"), Hooks(), threading.Event()
+        )
+        self.client = self._runtime.client
         ensure_topics(self.client, [*topics.values(), own.models_topic, own.dead_letter_topic])
         self._producer, self._processes, self._readers = self.client.producer(), [], {}
         self._models, self._checkpoint = None, None
@@ -66,14 +75,21 @@ class Deployment:
             process.log.close()
         for consumer, _ in self._readers.values():
             consumer.close()
+        if self._models:
+            self._models.close()
+        self._state.cleanup()
+
+    def changed(self, **settings):
+        return structs.replace(self.settings, **settings)
 
     def environment(self):
         given = structs.asdict(self.settings)
         properties = {
             f"property_{k}".replace(".", "_"): v for k, v in given.pop("properties").items()
         }
+        del given["registry_properties"]
         own = {
-            f"NBSTREAM_{k.upper()}": str(v)
+            f"NBSTREAM_{k.upper()}": ",".join(map(str, v)) if isinstance(v, list) else str(v)
             for k, v in (given | properties).items()
             if v is not None
         }
@@ -93,42 +109,61 @@ class Deployment:
     def log(self, process):
         return os.pread(process.log.fileno(), 1 << 24, 0).decode()
 
-    def put(self, topic, messages, time_ms=0):
-        """Dicts are sent as JSON and keyed by id; anything else as it is, to partition 0."""
-        for count, message in enumerate(messages):
+    def put(self, topic, messages, time_ms=0, **more):
+        """Dicts are sent as JSON and keyed by id; anything else as it is, to partition 0.
+
+        `time_ms` may be a list, with one for each. `more` may be a key, headers or a partition.
+        """
+        times = time_ms if isinstance(time_ms, list) else itertools.repeat(time_ms)
+        for count, (message, stamp) in enumerate(zip(messages, times, strict=False)):
             if isinstance(message, dict):
                 where = {"key": str(message.get("id")), "value": json.dumps(message)}
             else:
                 where = {"partition": 0, "value": message}
-            self._producer._producer.produce(topic, timestamp=time_ms, **where)
+            self._producer._producer.produce(topic, timestamp=stamp, **where | more)
             if count % 20_000 == 19_999:
                 until(lambda: self._producer.flush(1))
         until(lambda: self._producer.flush(1))
+        assert not self._producer.failures
 
     def _reader(self, topic):
         if topic not in self._readers:
             consumer = self.client.consumer()
-            consumer.assign(dict.fromkeys(consumer.partitions(topic), 0))
-            self._readers[topic] = consumer, []
+            with closing(self.client.admin()) as admin:
+                ends = admin.offsets(
+                    [(topic, at) for at in range(admin.describe(topic)[1])], LATEST
+                )
+            consumer.assign(dict.fromkeys(ends, 0))
+            messages = []
+            while len(messages) < sum(ends.values()):  # These topics have no transactions.
+                messages += itertools.chain(*consumer.poll(0.05))
+            self._readers[topic] = consumer, messages
         return self._readers[topic]
 
-    def read(self, topic):
+    def messages(self, topic):
         """All the messages so far."""
         consumer, messages = self._reader(topic)
-        while polled := consumer.poll(0.05):
-            messages += [json.loads(value) for fetched in polled for value in fetched.values]
+        while runs := consumer.poll(0.05):
+            messages += itertools.chain(*runs)
         return messages
+
+    def read(self, topic):
+        """The JSON in all the messages so far."""
+        return [msgspec.json.decode(message.value) for message in self.messages(topic)]
 
     def predicted_ids(self):
         return {prediction["id"] for prediction in self.read(self.settings.predictions)}
 
+    def dead_letters(self, count):
+        """Waits for that many."""
+        until(lambda: len(self.messages(self.settings.dead_letter_topic)) >= count)
+        return self.read(self.settings.dead_letter_topic)
+
     def checkpoint(self) -> Checkpoint | None:
         """The latest so far."""
         if self._models is None:
-            topic = self.settings.models_topic
-            self._models = Reader(self._reader(topic)[0], topic)
-            while self._models.rewind():
-                pass
+            self._models = Reader(self._runtime)
+            self._checkpoint = self._models.latest()
         while found := self._models.poll(0.05):
             self._checkpoint = found
         return self._checkpoint
@@ -140,7 +175,18 @@ class Deployment:
         until(lambda: self.messages_done() >= messages)
         return from_bytes(self._checkpoint.model)
 
+    def model_of(self, records):
+        """Waits for a checkpoint that has learnt that many."""
+        until(lambda: self.checkpoint() and self._checkpoint.history[-1].records >= records)
+        return from_bytes(self._checkpoint.model)
+
     def publish(self, messages):
-        with closing(self.client.producer()) as producer:
-            producer.send(self.settings.models_topic, messages)
-            until(lambda: producer.flush(1))
+        """Write (key, value) pairs to the models topic."""
+        self._producer.send(self.settings.models_topic, [(*each[:2], None) for each in messages])
+        until(lambda: self._producer.flush(1))
+
+    def checkpoint_of(self, model, version):
+        return Checkpoint(b"", version - 1).successor(model, self.settings)
+
+    def publish_model(self, model, version):
+        self.publish(self.checkpoint_of(model, version).messages())

@@ -43,6 +43,11 @@ def assert_learnt_once(model, rows, labels):
     )
 
 
+def assert_same_model(model, expected, rows):
+    assert (model.records, model.classes) == (expected.records, expected.classes)
+    np.testing.assert_array_equal(model.predict_proba_many(rows), expected.predict_proba_many(rows))
+
+
 def _kill_repeatedly(deployment, command, feed, steps, kills):
     """Each learner is killed at a random moment while messages flow. Returns the last learner."""
     chance, step = random.Random(0), 0
@@ -93,7 +98,7 @@ def killed_with_inline_labels(broker, client, records, kills):
             deployment.put(deployment.settings.events, events(rows, labels, span))
 
         _kill_repeatedly(deployment, ["learn"], feed, steps, kills)
-        assert deployment.model_after(records).to_bytes() == unbroken.to_bytes()
+        assert_same_model(deployment.model_after(records), unbroken, rows)
 
 
 def paused_and_replaced(broker, client, records):

@@ -1,6 +1,8 @@
 """The `nbstream kafka` commands."""
 
+import json
 import logging
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,7 +14,7 @@ from nbstream.cli import terminal
 from nbstream.errors import InputError
 
 if TYPE_CHECKING:
-    from nbstream.kafka import Settings
+    from nbstream.kafka import Hooks, Settings
 
 app = typer.Typer(
     help="Learn and predict on Kafka topics.",
@@ -33,6 +35,14 @@ Events = Annotated[str | None, _option("The topic of events (events).")]
 Labels = Annotated[str | None, _option("The topic of late labels (labels).")]
 Predictions = Annotated[str | None, _option("The topic of predictions (predictions).")]
 MetricsPort = Annotated[int | None, _option("Serve /metrics, /healthz and /readyz here.")]
+Start = Annotated[
+    str | None,
+    _option("Where a new name begins: earliest, latest or an ISO 8601 time.", metavar="WHEN"),
+]
+HooksName = Annotated[
+    str | None, _option("A kafka.Hooks for your own messages.", metavar="MODULE:NAME")
+]
+VersionNumber = Annotated[int | None, Option(help="A kept version, from `kafka versions`.")]
 Set = Annotated[
     list[str] | None, _option("Any other setting, such as id_field=uid.", metavar="NAME=VALUE")
 ]
@@ -48,7 +58,8 @@ def _pairs(given: list[str] | None, option: str) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in given or ())
 
 
-def _settings(context: typer.Context) -> "Settings":
+def settings_from(context: typer.Context) -> "Settings":
+    """The settings that a command's options describe. It also turns on the log."""
     from nbstream.kafka import Settings
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.ERROR)
@@ -56,11 +67,19 @@ def _settings(context: typer.Context) -> "Settings":
     logging.getLogger("kafka").setLevel(logging.CRITICAL)  # It reports every attempt to connect.
     terminal.announce_compiling()
     given = context.params
-    options = {name: given.get(name) for name in Settings.__struct_fields__}
+    # A command's --format and --ignore are about a file or a model.
+    names = set(Settings.__struct_fields__) - {"format", "ignore"}
+    options = {name: given.get(name) for name in names}
     options |= _pairs(given["set"], "--set") | {
         "properties": _pairs(given["property"], "--property")
     }
     return Settings.load(given["config"], **options)
+
+
+def _hooks(where: str | None) -> "Hooks | None":
+    from nbstream.kafka.messages.hooks import load_hooks
+
+    return load_hooks(where) if where else None
 
 
 @app.command(
@@ -95,16 +114,18 @@ def learn(
     events: Events = None,
     labels: Labels = None,
     predictions: Predictions = None,
+    start: Start = None,
+    hooks: HooksName = None,
     metrics_port: MetricsPort = None,
     set: Set = None,
     property: Property = None,
 ) -> None:
     from nbstream import kafka, load
 
-    settings = _settings(context)
+    settings = settings_from(context)
     recipe = shared.recipe(context)
     first = recipe.resume(load(model), model) if model else recipe.build()
-    (kafka.run if context.info_name == "run" else kafka.learn)(first, settings)
+    (kafka.run if context.info_name == "run" else kafka.learn)(first, settings, _hooks(hooks))
 
 
 @app.command(epilog="Example: nbstream kafka predict --bootstrap kafka:9092 --metrics-port 9100")
@@ -116,6 +137,8 @@ def predict(
     name: Name = None,
     events: Events = None,
     predictions: Predictions = None,
+    start: Start = None,
+    hooks: HooksName = None,
     metrics_port: MetricsPort = None,
     set: Set = None,
     property: Property = None,
@@ -123,7 +146,7 @@ def predict(
     """Predict each event with the learner's newest model. Start as many as you need."""
     from nbstream import kafka
 
-    kafka.predict(_settings(context))
+    kafka.predict(settings_from(context), _hooks(hooks))
 
 
 @app.command(epilog="Example: nbstream kafka send sms.csv --label label --delay 100 --rate 50")
@@ -157,4 +180,84 @@ def send(
     if demo == bool(files):
         raise InputError("give a FILE or --demo")
     source = Source(files, **reading) if files else None
-    send_file(source, shared.roles(context), _settings(context), delay, rate)
+    send_file(source, shared.roles(context), settings_from(context), delay, rate)
+
+
+@app.command(epilog="Example: nbstream kafka versions --name fraud")
+def versions(
+    context: typer.Context,
+    as_json: shared.AsJson = False,
+    config: Config = None,
+    bootstrap: Bootstrap = None,
+    client: Client = None,
+    name: Name = None,
+    set: Set = None,
+    property: Property = None,
+) -> None:
+    """List the models that are kept, with their times, records and recent errors."""
+    from nbstream import kafka
+
+    rows = [
+        {
+            "version": kept.version,
+            "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(kept.time))
+            if kept.time
+            else None,
+            "records": kept.records,
+            "recent_error": kept.recent_error,
+            "restored_from": kept.restored_from or None,
+        }
+        for kept in kafka.versions(settings_from(context))
+    ]
+    if as_json:
+        return print(json.dumps(rows, indent=2))
+    print(f"{'Version':>8}  {'Time':20}  {'Records':>14}  Recent error")
+    for row in rows:
+        error = "-" if row["recent_error"] is None else f"{row['recent_error']:.1%}"
+        when = row["time"] or "-"
+        origin = f"  restored from {row['restored_from']}" if row["restored_from"] else ""
+        print(f"{row['version']:>8}  {when:20}  {row['records']:>14,}  {error:>12}{origin}")
+
+
+@app.command(epilog="Example: nbstream kafka export fraud.nbs --name fraud --version 812")
+def export(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="The model file to write.")],
+    version: VersionNumber = None,
+    config: Config = None,
+    bootstrap: Bootstrap = None,
+    client: Client = None,
+    name: Name = None,
+    set: Set = None,
+    property: Property = None,
+) -> None:
+    """Write the live model, or a kept version, to a model file."""
+    from nbstream import kafka
+
+    model = kafka.export(settings_from(context), version)
+    model.save(file)
+    terminal.note(f"Wrote a model of {model.records:,} records to {file}.")
+
+
+@app.command(epilog="Example: nbstream kafka restore --name fraud --version 812")
+def restore(
+    context: typer.Context,
+    file: Annotated[Path | None, typer.Argument(help="A model file.")] = None,
+    version: VersionNumber = None,
+    config: Config = None,
+    bootstrap: Bootstrap = None,
+    client: Client = None,
+    name: Name = None,
+    events: Events = None,
+    labels: Labels = None,
+    start: Start = None,
+    set: Set = None,
+    property: Property = None,
+) -> None:
+    """Make a model file, or a kept version, the live model. Learning goes on from where it is."""
+    from nbstream import kafka, load
+
+    if (file is None) == (version is None):
+        raise InputError("give a FILE or --version")
+    new = kafka.restore(load(file) if file else version or 0, settings_from(context))
+    terminal.note(f"Restored {file or f'version {version}'} as version {new}.")

@@ -49,7 +49,7 @@ def serve(
     if model:
         terminal.announce_compiling()
     serving.serve(
-        model or kafka._settings(context),
+        model or kafka.settings_from(context),
         host=host,
         port=port,
         token=token_file.read_text("utf-8-sig", "replace").strip() if token_file else None,

@@ -9,9 +9,11 @@ from nbstream.kafka.checkpoints.follower import Follower
 from nbstream.kafka.clients.topics import ensure_topics
 from nbstream.kafka.learning.election import Election
 from nbstream.kafka.learning.learner import Learner
-from nbstream.kafka.messages.decoding import Hooks
-from nbstream.kafka.monitor import log
-from nbstream.kafka.predictor import serve
+from nbstream.kafka.messages.decoding import Decoder
+from nbstream.kafka.messages.hooks import Hooks
+from nbstream.kafka.messages.predictions import Responder
+from nbstream.kafka.monitor import log, serving
+from nbstream.kafka.predictor import Predictor
 from nbstream.kafka.runtime import Runtime
 from nbstream.kafka.settings import Settings
 from nbstream.models.classifier import Classifier
@@ -32,39 +34,52 @@ def _short_switch_interval() -> Iterator[None]:
 @contextmanager
 def _started(
     role: str, settings: Settings | None, hooks: Hooks | None, stop: threading.Event | None
-) -> Iterator[Runtime]:
-    settings = settings or Settings.load()
-    runtime = Runtime(role, settings, hooks or Hooks(), stop or threading.Event())
-    topics = [settings.events, settings.models_topic, settings.dead_letter_topic]
-    topics += [settings.labels] * (role != "predict") + [settings.predictions] * (role != "learn")
+) -> Iterator[tuple[Runtime, Decoder]]:
+    settings, hooks = settings or Settings.load(), hooks or Hooks()
+    runtime, decoder = (
+        Runtime(role, settings, hooks, stop or threading.Event()),
+        Decoder(settings, hooks),
+    )
+    topics = [*runtime.watcher.topics, settings.dead_letter_topic]
     with (
         stopping_on_signals(runtime.stop),
         _short_switch_interval(),
-        runtime.monitor.serving(settings),
+        serving(settings, runtime.health, runtime.metrics.registry),
     ):
-        ensure_topics(runtime.client, topics)
-        yield runtime
+        ensure_topics(runtime.client, topics + [settings.predictions] * (role != "learn"))
+        with runtime.watching():
+            yield runtime, decoder
 
 
-def _lead_or_stand_by(runtime: Runtime, model: Classifier) -> Classifier | None:
+def _lead_or_stand_by(runtime: Runtime, decoder: Decoder, model: Classifier) -> Classifier | None:
+    responder = Responder(runtime) if runtime.role == "run" else None
     # Compiling in mid-stream would stall it, so a throwaway copy goes first.
     model.clone().learn_many([{"warm": at % 3} for at in range(200)], [at % 2 for at in range(200)])
-    monitor, latest = runtime.monitor, None
+    health, metrics = runtime.health, runtime.metrics
+    latest, is_leading, is_standing_by = None, False, False
+    metrics.gauges["leader"] = lambda: is_leading
 
     def lead_if_elected() -> None:
-        nonlocal latest
-        monitor.heartbeat()
-        if election.is_won():
-            with ExitStack() as resources:
-                resources.callback(monitor.leader.set, 0)
-                learner = Learner(runtime, model, runtime.role == "run", resources)
-                monitor.leader.set(1)
-                latest = learner.model
-                learner.serve()
+        nonlocal latest, is_leading, is_standing_by
+        health.heartbeat()
+        if (is_won := election.is_won()) is None:
+            return
+        if not is_won and not is_standing_by:
+            log.info("standing by")
+            metrics.clear_gauges()
+            metrics.gauges["leader"] = lambda: is_leading
+            runtime.made_progress()
+        health.ready = is_standing_by = not is_won
+        if is_won:
+            try:
+                with ExitStack() as resources:
+                    learner = Learner(runtime, decoder, election, model, responder, resources)
+                    latest, is_leading, health.ready = learner.model, True, True
+                    learner.serve()
+            finally:
+                is_leading = health.ready = False
 
     with closing(Election(runtime)) as election:
-        monitor.ready = True
-        log.info("standing by")
         runtime.retry(lead_if_elected)
     return latest
 
@@ -80,8 +95,8 @@ def learn(
     `model` is where learning starts if Kafka holds no checkpoint, and is not changed. Returns
     the model as it ended, or None if this learner only stood by.
     """
-    with _started("learn", settings, hooks, stop) as runtime:
-        return _lead_or_stand_by(runtime, model)
+    with _started("learn", settings, hooks, stop) as (runtime, decoder):
+        return _lead_or_stand_by(runtime, decoder, model)
 
 
 def run(
@@ -91,8 +106,8 @@ def run(
     stop: threading.Event | None = None,
 ) -> Classifier | None:
     """`learn`, and send a prediction for each event too."""
-    with _started("run", settings, hooks, stop) as runtime:
-        return _lead_or_stand_by(runtime, model)
+    with _started("run", settings, hooks, stop) as (runtime, decoder):
+        return _lead_or_stand_by(runtime, decoder, model)
 
 
 def predict(
@@ -102,10 +117,10 @@ def predict(
 ) -> None:
     """Send a prediction for each event, sharing the events with any other predictors."""
     with (
-        _started("predict", settings, hooks, stop) as runtime,
+        _started("predict", settings, hooks, stop) as (runtime, decoder),
         closing(Follower(runtime)) as follower,
     ):
-        runtime.retry(lambda: serve(runtime, follower))
+        runtime.retry(Predictor(runtime, decoder, Responder(runtime), follower).serve)
 
 
 def follow(settings: Settings | None = None) -> Follower:

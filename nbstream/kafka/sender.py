@@ -13,7 +13,7 @@ import msgspec
 
 from nbstream.errors import InputError
 from nbstream.kafka.clients.topics import ensure_topics
-from nbstream.kafka.messages.decoding import Hooks
+from nbstream.kafka.messages.hooks import Hooks
 from nbstream.kafka.messages.outbox import LARGEST_MESSAGE, Outbox
 from nbstream.kafka.runtime import Runtime
 from nbstream.kafka.settings import Settings
@@ -35,6 +35,13 @@ def send(
     runtime = Runtime("send", settings, Hooks(), stop or threading.Event())
     if delay is not None and not settings.labels:
         raise InputError("late labels need a labels topic")
+    fields = settings.id_field, settings.features_field, settings.label_field
+    if (
+        "," in settings.id_field
+        or settings.label_id_field
+        or any(f.startswith(("@key", "@header.")) for f in fields)
+    ):
+        raise InputError("send writes plain JSON: one id field, and no field in a key or a header")
     ensure_topics(runtime.client, [settings.events, *([] if delay is None else [settings.labels])])
     prefix, began, sent = secrets.token_hex(4), time.monotonic(), 0
     late: deque[dict[str, Any]] = deque()
@@ -44,7 +51,8 @@ def send(
         values = list(map(msgspec.json.encode, messages))
         if max(map(len, values), default=0) > LARGEST_MESSAGE:
             raise InputError(f"a record near number {sent:,} is over {LARGEST_MESSAGE:,} bytes")
-        outbox.send(topic, [str(each[settings.id_field]).encode() for each in messages], values)
+        keys = [str(each[settings.id_field]).encode() for each in messages]
+        outbox.send(topic, [(key, value, None) for key, value in zip(keys, values, strict=True)])
 
     def put_labels(count: int) -> None:
         due = [late.popleft() for _ in range(count)]

@@ -18,7 +18,7 @@ CRASH = """
 import os, sys
 from nbstream import NaiveBayes, kafka
 from nbstream.kafka.learning.learner import Learner
-from nbstream.kafka.checkpoints.store import Writer
+from nbstream.kafka.checkpoints.writer import Writer
 
 step, checkpoint, commit = sys.argv[1], Learner._checkpoint, Writer._commit
 

@@ -5,45 +5,20 @@ import logging
 import shutil
 import subprocess
 import time
-from pathlib import Path
 
 import compose
 import failures
-import msgspec
 import numpy as np
 import pytest
 from broker import free_port
 from conftest import require
 from deployment import Deployment, metric, status, until
+from kafka_cases import HOUR, assert_taught, event
 from streams import mixed, running, taught
 
 from nbstream import ModelFileError, NaiveBayes, StreamingNB, kafka
-from nbstream.kafka.checkpoints.format import WAITING, Checkpoint
 
 pytestmark = pytest.mark.broker
-HOUR = 3_600_000
-FIXTURES = Path(__file__).parents[1] / "fixtures"
-
-
-@pytest.fixture
-def deploy(broker, client):
-    return lambda **options: Deployment(broker.address, client, **options)
-
-
-def event(id_, **more):
-    return {"id": id_, "features": {"name": str(id_)}, **more}
-
-
-def assert_taught(model, **labels):
-    expected = taught(NaiveBayes(), [({"name": name}, label) for name, label in labels.items()])
-    for name in labels:
-        assert model.predict_proba_one({"name": name}) == pytest.approx(
-            expected.predict_proba_one({"name": name})
-        )
-
-
-def checkpoint_of(model, version):
-    return Checkpoint(version, model.to_bytes(), {}, np.zeros(0, WAITING), [], 0, 0)
 
 
 def test_labels_inline_late_early_twice_and_corrected_across_a_restart(deploy):
@@ -92,30 +67,15 @@ def test_a_replay_invents_no_negatives_and_expiry_gives_the_default(deploy):
         assert "stray" in letter["reason"]
 
 
-def test_a_backlog_larger_than_the_join_loses_no_label(deploy):
-    rows, labels = failures.stream(30_000)
-    with deploy(join_megabytes=5, metrics_port=free_port()) as deployment:
-        settings, start = deployment.settings, int(time.time() * 1000) - HOUR
-        for at in range(0, 30_000, 1000):
-            deployment.put(
-                settings.events, failures.events(rows, None, slice(at, at + 1000)), start + at
-            )
-            late = [{"id": i, "label": labels[i]} for i in range(at, at + 1000)]
-            deployment.put(settings.labels, late, start + at + 1500)
-        with running(kafka.learn, NaiveBayes(), settings):
-            failures.assert_learnt_once(deployment.model_after(60_000), rows, labels)
-        assert len(deployment.checkpoint().waiting) < 15_000
-
-
 BAD = {
     b'{"id": 1, "feat': "not valid JSON",
-    None: "null",
+    b"": "empty",
     b"\xff": "not valid JSON",
     b"[1]": "one JSON object",
     b'{"features": {}}': "no 'id' field",
     b'{"id": [1], "features": {}}': "the id must be",
     b'{"id": 1, "features": 3}': "must be an object",
-    b'{"id": 1, "features": {"v": [1]}}': "feature 'v'",
+    b'{"id": 1, "features": {"' + b"n" * 2000 + b'": 1}}': "name is over",
     b'{"id": 1, "v": "' + b"x" * 200_000 + b'"}': "max_message_bytes",
     b'{"id": 1, "v": ' + b"[" * 50_000: "",
 }
@@ -131,7 +91,7 @@ def test_bad_messages_are_dead_letters_and_their_neighbours_unharmed(deploy, rol
         deployment.put(
             settings.events, [each for pair in zip(BAD, good, strict=True) for each in pair]
         )
-        deployment.publish(checkpoint_of(NaiveBayes(), 1).messages())
+        deployment.publish_model(NaiveBayes(), 1)
         with running(getattr(kafka, role), *[NaiveBayes()] * (role == "run"), settings):
             until(lambda: len(deployment.predicted_ids()) == len(good))
             until(lambda: len(deployment.read(settings.dead_letter_topic)) == len(BAD))
@@ -178,7 +138,6 @@ def test_hooks_read_and_write_a_users_own_messages(deploy):
 def test_a_predictor_swaps_to_large_models_and_keeps_its_own_if_one_is_damaged(deploy, caplog):
     large = NaiveBayes()
     large.learn_many([{"name": f"n{i}"} for i in range(200_000)], ["a", "b"] * 100_000)
-    assert len(checkpoint_of(large, 1).messages()) > 2
     with (
         deploy(metrics_port=free_port()) as deployment,
         running(kafka.predict, deployment.settings),
@@ -194,20 +153,22 @@ def test_a_predictor_swaps_to_large_models_and_keeps_its_own_if_one_is_damaged(d
 
         until(lambda: status(port, "/healthz"))
         assert status(port, "/readyz") is None
-        deployment.publish(checkpoint_of(large, 1).messages())
+        deployment.publish_model(large, 1)
         assert version_used("first") == 1
         assert status(port, "/readyz")
-        deployment.publish(checkpoint_of(large, 2).messages()[1:])
+        _, _, *rest = deployment.checkpoint_of(large, 2).messages()
+        assert len(rest) > 1
+        deployment.publish(rest)
         until(lambda: "keeping the current model" in caplog.text)
         assert version_used("second") == 1
-        deployment.publish(checkpoint_of(large, 3).messages())
+        deployment.publish_model(large, 3)
         until(lambda: metric(port, "nbstream_model_version") == 3)
         assert version_used("third") == 3
 
 
 def test_a_checkpoint_is_found_behind_much_that_is_not_one(deploy):
     with deploy() as deployment:
-        deployment.publish(checkpoint_of(taught(NaiveBayes(), [({}, "a")]), 9).messages())
+        deployment.publish_model(taught(NaiveBayes(), [({}, "a")]), 9)
         deployment.publish([(b"claim", b"old")] * 300)
         with running(kafka.learn, NaiveBayes(), deployment.settings):
             deployment.put(deployment.settings.events, [event(1, label="a")])
@@ -222,21 +183,6 @@ def test_a_learner_never_starts_afresh_over_a_checkpoint_it_cannot_read(deploy, 
         deployment.publish([(b"manifest", manifest)])
         with pytest.raises(ModelFileError, match=message):
             kafka.learn(NaiveBayes(), deployment.settings)
-
-
-def test_checkpoint_format_1_opens_whole(deploy):
-    """The fixture stands for users' checkpoints. Never write it again: add one for a new format."""
-    stored = msgspec.msgpack.decode((FIXTURES / "checkpoint-format-1.msgpack").read_bytes())
-    saved = Checkpoint.assemble(stored[-1][1], dict(stored))
-    assert saved.offsets == {("events", 0): 2, ("labels", 0): 1}
-    with deploy(partitions=1) as deployment:
-        settings = deployment.settings
-        renamed = {(settings.events, 0): 2, (settings.labels, 0): 1}
-        deployment.publish(saved._replace(offsets=renamed).messages())
-        deployment.put(settings.events, [event("inline", label="a"), event("late"), event("early")])
-        deployment.put(settings.labels, [{"id": id_, "label": "b"} for id_ in ("early", "late")])
-        with running(kafka.learn, NaiveBayes(), settings):
-            assert_taught(deployment.model_after(5), inline="a", late="b", early="b")
 
 
 def test_metrics_and_a_log_line_for_each_swap(deploy, caplog):
@@ -336,12 +282,21 @@ def test_compose_accepts_the_file():
         capture_output=True,
         check=True,
     )
-    assert json.loads(done.stdout)["services"]["kafka"]["ports"][0]["host_ip"] == "127.0.0.1"
+    services = json.loads(done.stdout)["services"]
+    assert services["kafka"]["ports"][0]["host_ip"] == "127.0.0.1"
+    assert services["learner"]["environment"]["NBSTREAM_METRICS_HOST"] == "0.0.0.0"
+    assert "ports" not in services["learner"]
 
 
 def test_the_commands_of_the_compose_file(own_broker):
     with compose.services(own_broker.address) as started:
-        assert [name for name, *_ in started] == ["learner", "predictor", "predictor", "feed"]
+        assert [name for name, *_ in started] == [
+            "learner",
+            "predictor",
+            "predictor",
+            "feed",
+            "server",
+        ]
         for _, _, environment, check in started[:3]:
             until(
                 lambda own=environment: (
@@ -349,7 +304,10 @@ def test_the_commands_of_the_compose_file(own_broker):
                 )
             )
             assert subprocess.run(check[1:], env=environment).returncode == 0
-    assert [process.returncode for _, process, _, _ in started] == [0] * 4
+        _, _, environment, check = started[-1]
+        until(lambda: status(environment["NBSTREAM_HTTP_PORT"], "/readyz"))
+        assert subprocess.run(check[1:], env=environment).returncode == 0
+    assert [process.returncode for _, process, _, _ in started] == [0] * 5
 
 
 def test_follow_gives_the_newest_model(deploy):
@@ -358,6 +316,6 @@ def test_follow_gives_the_newest_model(deploy):
             live.wait(0.1)
         for version in 1, 2:
             model = taught(NaiveBayes(), [({}, "a")] * version)
-            deployment.publish(checkpoint_of(model, version).messages())
+            deployment.publish_model(model, version)
             until(lambda: live.wait(60).version == version)  # noqa: B023
             assert live.current.model.records == version

@@ -34,3 +34,16 @@ def test_a_malformed_property_is_not_echoed(cli):
 
 def test_metrics_are_served_on_loopback_unless_asked_otherwise():
     assert Settings().metrics_host == "127.0.0.1"
+
+
+def test_a_port_that_kubernetes_injects_is_not_a_setting(monkeypatch):
+    monkeypatch.setenv("NBSTREAM_METRICS_PORT", "tcp://10.0.0.1:9100")
+    assert Settings.load().metrics_port is None
+
+
+def test_lists_and_times_may_be_text_or_toml(tmp_path):
+    path = tmp_path / "kafka.toml"
+    path.write_text('id_field = ["a", "b"]\nignore = ["c", "d"]\nstart = 2026-03-01T12:00:00Z\n')
+    from_text = Settings.load(id_field="a,b", ignore="c, d", start="2026-03-01T12:00:00+00:00")
+    assert Settings.load(path) == from_text
+    assert from_text.start_at() == 1772366400000

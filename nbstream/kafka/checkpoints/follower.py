@@ -2,17 +2,16 @@
 
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import NamedTuple, Self
 
 from nbstream.errors import ModelFileError
-from nbstream.kafka.checkpoints.store import Reader
+from nbstream.kafka.checkpoints.format import Checkpoint
+from nbstream.kafka.checkpoints.reader import Reader
 from nbstream.kafka.monitor import log
 from nbstream.kafka.runtime import Runtime
 from nbstream.models.classifier import Classifier
 from nbstream.models.loading import from_bytes
-
-_QUIET_SECONDS = 2.0
 
 
 class Published(NamedTuple):
@@ -26,14 +25,21 @@ class Follower:
     """Loads each new model in a background thread. `kafka.follow` makes one.
 
     `current` is the newest `Published`, or None until there is one. A swap is one assignment
-    to it, so read it once for each request and use both of its parts.
+    to it, so read it once for each request and use both of its parts. `published_at` is when
+    that model was written, in Unix seconds, or 0 if that is not known.
     """
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self.current: Published | None = None
+        self.published_at = 0.0
         self._thread = threading.Thread(target=self._keep_following, daemon=True)
         self._thread.start()
+
+    @property
+    def problem(self) -> str | None:
+        """Why a newer model could not be read just now, or None if all is well."""
+        return self._runtime.health.problem
 
     def wait(self, seconds: float | None = None) -> Published:
         """`current`, once there is one. Raises TimeoutError if there is none after `seconds`."""
@@ -47,33 +53,38 @@ class Follower:
     def _keep_following(self) -> None:
         try:
             with suppress(*self._runtime.client.errors):
-                self._runtime.retry(self._follow)
+                self._runtime.retry(self._follow, "models")
         finally:
             self._runtime.stop.set()  # Better no predictor than one whose model silently ages.
 
     def _follow(self) -> None:
         runtime = self._runtime
-        with closing(runtime.client.consumer()) as consumer:
-            reader, has_one = Reader(consumer, runtime.settings.models_topic), False
+        with ExitStack() as resources:
+            reader = resources.enter_context(closing(Reader(runtime)))
+            if runtime.role == "follow":  # A predictor has a watcher running already.
+                resources.enter_context(runtime.watching())
+            checkpoint = reader.latest()
             while not runtime.stop.is_set():
+                damage, reader.damage = reader.damage, None
                 try:
-                    if checkpoint := reader.poll(0.2):
-                        self._adopt(from_bytes(checkpoint.model), checkpoint.version)
-                        has_one = True
-                    if reader.damage and has_one:
-                        damage, reader.damage = reader.damage, None
-                        raise damage
+                    if checkpoint:
+                        self._adopt(checkpoint)
                 except ModelFileError as error:
-                    log.warning("keeping the current model: %s", error)
-                if not has_one and time.monotonic() - reader.last_message > _QUIET_SECONDS:
-                    reader.rewind()
+                    damage = error
+                if damage:
+                    log.warning("keeping the current model: %s", damage)
+                if runtime.watcher.latest.ids[reader.topic] != reader.bounds.ids[reader.topic]:
+                    return runtime.report_recreated(reader.topic)
+                checkpoint = reader.poll(0.2)
+                runtime.made_progress("models")
 
-    def _adopt(self, model: Classifier, version: int) -> None:
+    def _adopt(self, checkpoint: Checkpoint) -> None:
+        model, metrics = from_bytes(checkpoint.model), self._runtime.metrics
         model.answer_many([{}])  # Loads the kernels, and does the work that a first answer needs.
-        self._runtime.monitor.log_swaps(model)
-        self._runtime.monitor.version.set(version)
-        log.info("swapped to model %d, of %d records", version, model.records)
-        self.current = Published(model, version)
+        metrics.log_swaps(model, is_new=self.current is None)
+        self.current, self.published_at = Published(model, checkpoint.version), checkpoint.time
+        metrics.set_version(checkpoint.version, checkpoint.time)
+        log.info("swapped to model %d, of %d records", checkpoint.version, model.records)
 
     def close(self) -> None:
         """Stop following. `current` stays as it is."""

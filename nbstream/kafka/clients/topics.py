@@ -1,14 +1,15 @@
 """The first contact with the broker, and the topics that a role needs."""
 
+import time
 from collections.abc import Iterable
 from contextlib import closing, suppress
 
 from nbstream.errors import InputError, KafkaError
-from nbstream.kafka.clients.base import Client
+from nbstream.kafka.clients.base import LATEST, TIMEOUT, Admin, Client
 
+_COMPACTED = {"cleanup.policy": "compact"}
 # Small segments, as only closed ones are compacted and a checkpoint is written every few seconds.
-_MODELS_CONFIG = {
-    "cleanup.policy": "compact",
+_TUNING = {
     "segment.bytes": str(1 << 26),
     "min.cleanable.dirty.ratio": "0.1",
     "max.message.bytes": "1048588",
@@ -16,6 +17,7 @@ _MODELS_CONFIG = {
 
 
 def ensure_topics(client: Client, names: Iterable[str]) -> None:
+    """Create those that are missing. Raises KafkaError if they cannot be had, or would not do."""
     settings = client.settings
     everything = [settings.events, settings.labels, settings.predictions]
     everything = [*filter(None, everything), settings.models_topic, settings.dead_letter_topic]
@@ -31,22 +33,44 @@ def ensure_topics(client: Client, names: Iterable[str]) -> None:
             f"properties ({settings.without_secrets(error)})"
         ) from None
     with closing(admin):
-        for name in filter(None, names):
-            is_models, policy = name == settings.models_topic, ""
-            if name not in existing:
-                try:
-                    admin.create(
-                        name, *((1, _MODELS_CONFIG) if is_models else (settings.partitions, {}))
-                    )
-                except client.errors as error:
-                    advice = ", with one partition and cleanup.policy=compact" * is_models
-                    raise KafkaError(
-                        f"the topic {name!r} is missing; create it{advice} ({error})"
-                    ) from None
-            elif is_models:
-                with suppress(*client.errors):  # Not every user may read a topic's settings.
-                    policy = admin.cleanup_policy(name)
-            if "delete" in policy:
-                raise KafkaError(
-                    f"the topic {name!r} would delete checkpoints; set cleanup.policy=compact"
-                )
+        missing = [name for name in names if name and name not in existing]
+        for name in missing:
+            _create(client, admin, name)
+        for name in missing:
+            _wait_for_leaders(client, admin, name)
+        policy = ""
+        if settings.models_topic in existing.intersection(names):
+            with suppress(*client.errors):  # Not every user may read a topic's settings.
+                policy = admin.cleanup_policy(settings.models_topic)
+    if "delete" in policy:
+        raise KafkaError(
+            f"the topic {settings.models_topic!r} would delete checkpoints; "
+            "set cleanup.policy=compact"
+        )
+
+
+def _create(client: Client, admin: Admin, name: str) -> None:
+    settings, is_models = client.settings, name == client.settings.models_topic
+    try:
+        replicas = settings.replication_factor or (3 if admin.broker_count() >= 3 else -1)
+        if not is_models:
+            return admin.create(name, settings.partitions, replicas, {})
+        try:
+            admin.create(name, 1, replicas, _COMPACTED | _TUNING)
+        except client.errors:  # Managed services refuse some of the tuning.
+            admin.create(name, 1, replicas, _COMPACTED)
+    except client.errors as error:
+        advice = ", with one partition and cleanup.policy=compact" * is_models
+        raise KafkaError(
+            f"the topic {name!r} is missing, or this user has no ACL for it; "
+            f"create it{advice} ({error})"
+        ) from None
+
+
+def _wait_for_leaders(client: Client, admin: Admin, name: str) -> None:
+    deadline = time.monotonic() + TIMEOUT
+    while time.monotonic() < deadline:
+        with suppress(*client.errors):
+            admin.offsets([(name, number) for number in range(admin.describe(name)[1])], LATEST)
+            return
+        time.sleep(0.02)

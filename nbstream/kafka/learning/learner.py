@@ -1,115 +1,208 @@
 """The active learner, from taking over to its last checkpoint."""
 
+import math
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 
-import numpy as np
+from msgspec import structs
 
-from nbstream.kafka.checkpoints.format import WAITING, Checkpoint
-from nbstream.kafka.checkpoints.store import Writer
-from nbstream.kafka.clients.base import Partition
+from nbstream.errors import ModelFileError
+from nbstream.kafka.checkpoints.format import Checkpoint
+from nbstream.kafka.checkpoints.writer import Writer
+from nbstream.kafka.clients.base import Offsets
+from nbstream.kafka.learning.cache import Cache
+from nbstream.kafka.learning.election import Election, recorded_offsets
+from nbstream.kafka.learning.join import Join
 from nbstream.kafka.learning.merge import Merge
-from nbstream.kafka.learning.rebuild import rebuild
+from nbstream.kafka.learning.rebuild import update_cache
 from nbstream.kafka.learning.trainer import Trainer
+from nbstream.kafka.messages.decoding import Decoder
+from nbstream.kafka.messages.hooks import Event
 from nbstream.kafka.messages.outbox import Outbox
-from nbstream.kafka.messages.predictions import publish
+from nbstream.kafka.messages.predictions import Responder
 from nbstream.kafka.monitor import log
 from nbstream.kafka.runtime import Runtime, Timer
 from nbstream.models.classifier import Classifier
+from nbstream.models.engine import Answers
 from nbstream.models.loading import from_bytes
-
-_NEW_PARTITION_SECONDS = 60
 
 
 class Learner:
-    """`fresh` is the model to start from if Kafka holds no checkpoint."""
+    """Making one fences the last learner, and resumes from its checkpoint.
+
+    `fresh` is the model to start from if there is none. With a `responder`, predictions are sent.
+    Its connections and files are closed with `resources`.
+    """
 
     def __init__(
-        self, runtime: Runtime, fresh: Classifier, publishes: bool, resources: ExitStack
+        self,
+        runtime: Runtime,
+        decoder: Decoder,
+        election: Election,
+        fresh: Classifier,
+        responder: Responder | None,
+        resources: ExitStack,
     ) -> None:
-        self._runtime, self._publishes, enter = runtime, publishes, resources.enter_context
+        self._runtime, self._election, self._responder = runtime, election, responder
+        enter, metrics = resources.enter_context, runtime.metrics
         self._writer = enter(closing(Writer(runtime)))
         saved = self._writer.take_over()
+        self._last = last = saved or self._first_checkpoint(fresh)
+        self.model = from_bytes(last.model)
+        if saved:
+            self._log_overridden(fresh)
+        self._bounds, offsets_before = runtime.watcher.refresh(), dict(last.offsets)
+        self._reconcile(last)
+        self._partitions = self._bounds.partitions(*runtime.inputs)
+        starts = {own: last.offsets[own] for own in self._partitions}
+        self._offsets: Callable[[], Offsets] = lambda: starts
+        metrics.gauges["lag"] = self._lag
+
+        cache = enter(closing(Cache(runtime.settings)))
+        update_cache(runtime, decoder, cache, last)
+        self._join = join = Join(cache, last.join, list(last.offsets))
         self._outbox = enter(closing(Outbox(runtime)))
-        self._consumer = enter(closing(runtime.client.consumer()))
-        last = saved or Checkpoint(0, fresh.to_bytes(), {}, np.zeros(0, WAITING), [], 0, 0)
-        self.model, self._version = from_bytes(last.model), last.version
+        self._trainer = Trainer(
+            runtime, decoder, self._outbox, self.model, join, last, self._on_answers
+        )
+        self._merge = enter(closing(Merge(runtime, decoder, starts)))
+        self._offsets = self._merge.offsets
+        is_current = (
+            last.history and last.topic_ids == self._bounds.ids and offsets_before == last.offsets
+        )
+        self._saved = self._progress() if is_current and last.join.rewind_to is None else None
+        self._next_checkpoint = 0.0
+        if saved:
+            election.record(starts)
+        metrics.gauges |= self._trainer.scores.gauges() | {"join_events": lambda: len(join)}
+        metrics.log_swaps(self.model, is_new=True)
+        metrics.set_version(last.version, last.time)
+        log.info("learning from checkpoint %d, of %d records", last.version, self.model.records)
+
+    def _first_checkpoint(self, fresh: Classifier) -> Checkpoint:
+        runtime, settings = self._runtime, self._runtime.settings
+        was_trimmed = runtime.watcher.refresh().first[settings.models_topic, 0] > 0
+        if was_trimmed or recorded_offsets(runtime):
+            raise ModelFileError(
+                f"the topic {settings.models_topic} has lost its checkpoints. To go on from a "
+                "model file, use `nbstream kafka restore FILE`; to start afresh, use a new name"
+            )
+        first = Checkpoint(fresh.to_bytes(), offsets=runtime.watcher.starts(*runtime.inputs))
+        first.join.defer_until = None if fresh.records else 0
+        return first
+
+    def _log_overridden(self, fresh: Classifier) -> None:
         self.model.costs = fresh.costs or self.model.costs
+        if fresh.records:
+            log.warning(
+                "checkpoint %d overrides the model given (--model); "
+                "`nbstream kafka restore FILE` makes a file the live model",
+                self._last.version,
+            )
         if self.model._get_params() != fresh._get_params() | {"costs": self.model.costs}:
             log.warning(
                 "the checkpoint's model keeps its own options: %r", self.model._get_params()
             )
 
-        self._partitions = self._list_partitions()
-        # Partitions no longer read keep their places, which the join refers to.
-        self._offsets = last.offsets | {own: last.offsets.get(own, 0) for own in self._partitions}
-        self._trainer = Trainer(runtime, self._outbox, self.model, list(self._offsets))
-        self._trainer.scored, self._trainer.mistakes = last.scored, last.mistakes
-        rebuild(self._trainer.join, last, runtime)
-        starts = {own: self._offsets[own] for own in self._partitions}
-        self._merge = Merge(self._consumer, starts, runtime.settings.idle_seconds)
-        self._saved = (dict(self._merge.offsets), self.model.records) if saved else None
-        self._next_checkpoint = 0.0
-        runtime.monitor.log_swaps(self.model, is_new=True)
-        runtime.monitor.version.set(last.version)
-        log.info("learning from checkpoint %d, of %d records", last.version, self.model.records)
+    def _reconcile(self, last: Checkpoint) -> None:
+        """Change a checkpoint to suit the topics as they are now, and report what is gone."""
+        runtime, bounds, join = self._runtime, self._bounds, last.join
+        for topic in runtime.inputs:
+            partitions = bounds.partitions(topic)
+            went_back = any(
+                at > bounds.written.get(own, 0)
+                for own, at in last.offsets.items()
+                if own[0] == topic
+            )
+            if went_back or last.topic_ids.get(topic, bounds.ids[topic]) != bounds.ids[topic]:
+                runtime.report_recreated(topic)
+                last.offsets |= {own: 0 for own in last.offsets if own[0] == topic}
+                if topic == runtime.settings.events and join.end > join.first:
+                    runtime.report_lost(
+                        join.end - join.first, f"events of the join went with the old {topic}"
+                    )
+                    join.first, join.journal_first, last.unsent = join.end, join.journal_end, {}
+            for own in partitions:
+                # Partitions no longer read keep their places, which the journal refers to.
+                if (gap := bounds.first[own] - last.offsets.setdefault(own, bounds.first[own])) > 0:
+                    runtime.report_lost(
+                        gap, f"messages of {topic}[{own[1]}] were deleted before they were read"
+                    )
+                    last.offsets[own] = bounds.first[own]
 
-    def _list_partitions(self) -> list[Partition]:
-        settings = self._runtime.settings
-        partitions = []
-        for topic in filter(None, (settings.events, settings.labels)):
-            partitions += self._consumer.partitions(topic) or [(topic, 0)]
-        return partitions
+    def _lag(self) -> float:
+        bounds, offsets = self._runtime.watcher.latest, self._offsets()
+        partitions = bounds.partitions(*self._runtime.inputs)
+        lag = sum(
+            max(0, bounds.end[own] - offsets.get(own, bounds.first[own])) for own in partitions
+        )
+        return lag if lag or bounds.is_fresh() else math.nan
+
+    def _on_answers(self, events: list[Event], answers: Answers) -> None:
+        if self._responder:
+            self._responder.send(self._outbox, self.model, self._last.version, events, answers)
+        self._runtime.metrics.count_predictions([event.message for event in events], answers)
 
     def serve(self) -> None:
-        """Until asked to stop, or until a topic has gained a partition."""
-        runtime, time_to_report = self._runtime, Timer(0.25)
-        time_to_look = Timer(_NEW_PARTITION_SECONDS)
+        """Until asked to stop, or until a topic has changed, when another `Learner` must follow."""
+        runtime, time_to_look = self._runtime, Timer(0.25)
         while not runtime.stop.is_set():
+            if time_to_look.take_due():
+                bounds = runtime.watcher.latest
+                if bounds.ids != self._bounds.ids:
+                    return  # With no checkpoint, as the latest offsets may be the new topic's.
+                if bounds.partitions(*runtime.inputs) != self._partitions:
+                    break
+                self._look_round()
             if self._writer.is_free() and time.monotonic() >= self._next_checkpoint:
                 self._checkpoint()
-            self._work()
-            if time_to_report.take_due():
-                self._report()
-            if time_to_look.take_due() and self._list_partitions() != self._partitions:
-                break
+            self._trainer.process(self._merge.poll(0.1))
         self._writer.finish()
         self._checkpoint()
         self._writer.finish()
-        self._report()
+        runtime.metrics.log_swaps(self.model)
 
-    def _work(self) -> None:
-        runtime, trainer = self._runtime, self._trainer
-        for fetched in self._merge.poll(0.1):  # Events come before labels.
-            if fetched.partition[0] != runtime.settings.events:
-                trainer.process_labels(fetched)
-                continue
-            for batch, answers in trainer.process_events(fetched):
-                if self._publishes:
-                    publish(runtime, self._outbox, self.model, self._version, batch, answers)
-                runtime.monitor.predicted(batch.source.times)
-        trainer.expire(self._merge.watermark())
+    def _look_round(self) -> None:
+        self._runtime.health.heartbeat()
+        self._runtime.metrics.log_swaps(self.model)
+        if self._writer.is_free():
+            if self._writer.may_be_fenced():
+                self._saved, self._next_checkpoint = None, 0.0
+            elif self._progress() == self._saved and self._lag() == 0:
+                self._runtime.made_progress()
 
-    def _report(self) -> None:
-        monitor, trainer = self._runtime.monitor, self._trainer
-        monitor.heartbeat()
-        monitor.log_swaps(self.model)
-        monitor.lag.set(self._merge.lag())
-        monitor.join_events.set(len(trainer.join.numbers))
-        monitor.error.set(trainer.mistakes / trainer.scored if trainer.scored else np.nan)
+    def _progress(self) -> object:
+        return self._offsets(), self._join.first, len(self._trainer.early.by_id)
 
     def _checkpoint(self) -> None:
-        progress, trainer = (dict(self._merge.offsets), self.model.records), self._trainer
-        if progress == self._saved:
+        runtime, last, scores = self._runtime, self._last, self._trainer.scores
+        if (progress := self._progress()) == self._saved:
             return
         # First, or a crash could leave an event behind the offsets with no prediction.
         self._outbox.flush()
-        began = time.monotonic()
-        self._saved, self._version = progress, self._version + 1
-        waiting = trainer.join.live()[list(WAITING.names or ())].astype(WAITING)
-        early = list(trainer.join.early.values())
-        parts = self._offsets | progress[0], waiting, early, trainer.scored, trainer.mistakes
-        self._writer.write(Checkpoint(self._version, self.model.to_bytes(), *parts))
+        join, unsent = self._join.snapshot(list(self._trainer.early.by_id.values()))
+        began, offsets = time.monotonic(), self._offsets()
+        new = last.successor(
+            self.model,
+            runtime.settings,
+            scores.recent_error(),
+            offsets=last.offsets | offsets,
+            topic_ids=self._bounds.ids,
+            join=join,
+            scored=scores.scored,
+            mistakes=scores.mistakes,
+            unsent=last.unsent | unsent,
+        )
+        self._saved, self._last = progress, structs.replace(new, model=b"", unsent={})
+
+        def on_commit() -> None:
+            self._election.record(offsets)
+            runtime.metrics.set_version(new.version, new.time)
+            if new.offsets != last.offsets:
+                runtime.made_progress()
+
+        self._writer.write(new, on_commit)
         # A large model is saved less often, so that few events wait for a snapshot.
-        pause = max(self._runtime.settings.checkpoint_seconds, 100 * (time.monotonic() - began))
-        self._next_checkpoint = began + min(pause, 12 * self._runtime.settings.checkpoint_seconds)
+        pause = max(runtime.settings.checkpoint_seconds, 100 * (time.monotonic() - began))
+        self._next_checkpoint = began + min(pause, 12 * runtime.settings.checkpoint_seconds)

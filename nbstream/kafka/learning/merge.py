@@ -1,89 +1,177 @@
-"""Reads several partitions in the order of their timestamps, and says how far time has come.
+"""Merges the partitions by event time, and says how far time has surely come.
 
-On a replay one topic would otherwise race ahead, and overflow the join before its labels came.
+The order depends on the messages alone, as long as they are on the broker when their turn comes.
+It is that of a merge which always takes the earliest of the partitions' next messages, and so
+needs no state but the offsets. A tie goes to events before labels, and then to the first partition.
 """
 
-import bisect
 import math
 import time
-from collections import deque
-from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from nbstream.kafka.clients.base import Consumer, Messages, Partition
+import numpy as np
 
-_MOST_HELD, _MOST_HELD_BYTES = 100_000, 1 << 25
-# Transaction markers take offsets too, so a partition can seem to have more for ever.
-_LONGEST_HOLD_UP = 5.0
+from nbstream.arrays import Array
+from nbstream.kafka.clients.base import Message, Offsets, Partition
+from nbstream.kafka.clients.watcher import Bounds
+from nbstream.kafka.learning.buffers import Buffers
+from nbstream.kafka.messages.decoding import Decoder
+from nbstream.kafka.messages.hooks import Retry
+from nbstream.kafka.runtime import Runtime
+
+_LOOKAHEAD = 3  # A timestamp is judged by this many that follow it in its partition.
+_CLOCK_SKEW_MS = 60_000
+_CONFIRMATION_SECONDS = 2.0  # How long a lone leap in time waits for a message to follow it.
+
+
+class Merged(NamedTuple):
+    """Messages in order, with their times in milliseconds."""
+
+    messages: list[Message]
+    times: Array  # These never fall, and no wild timestamp is among them.
+    stamps: Array  # As each message gave its time, but never later than now.
+    watermark: float  # No message that is still to come is earlier than this.
 
 
 @dataclass
-class _PartitionBuffer:
-    fetched: int  # The next offset to come from the broker.
-    end: int
-    held: deque[Messages] = field(default_factory=deque)
-    latest: float = -math.inf  # The latest time fetched.
-    last_message: float = field(default_factory=time.monotonic)
-    paused: bool = False
+class _Progress:
+    """What the merge knows of one partition."""
+
+    backlog_end: int  # Messages before this offset were there at the start.
+    stamps: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # Of those buffered.
+    latest: float = -math.inf  # The time of the last message taken.
+    last_stamp: int = 0
+    last_fetch: float = -math.inf
+    last_arrival: float = -math.inf  # When a message last came that was not of the backlog.
+
+
+def credible_times(stamps: Array, is_labels: bool) -> Array:
+    """One partition's times, with any that is later than most of the next three put back.
+
+    Such an event takes the time of its successors, so that it waits no less for its label. Such
+    a label follows its predecessor at once, so that it holds up no other.
+    """
+    if len(stamps) < 2 or (stamps[1:] >= stamps[:-1]).all():
+        return stamps
+    padded = np.concatenate([stamps[1:], np.full(_LOOKAHEAD, stamps[-1])])
+    ahead = np.sort(np.lib.stride_tricks.sliding_window_view(padded, _LOOKAHEAD))
+    return np.where(stamps > ahead[:, 1], 0 if is_labels else ahead[:, 0], stamps)
 
 
 class Merge:
-    def __init__(self, consumer: Consumer, offsets: Mapping[Partition, int], idle: float) -> None:
-        self._consumer, self._idle = consumer, idle
-        self._buffers = {
-            own: _PartitionBuffer(at, consumer.bounds(own)[1]) for own, at in offsets.items()
+    """`offsets` says where to begin in each partition, and must list those of events first."""
+
+    def __init__(self, runtime: Runtime, decoder: Decoder, offsets: Offsets) -> None:
+        self._runtime, self._decoder, self._settings = runtime, decoder, runtime.settings
+        self._buffers, bounds = Buffers(runtime, offsets), runtime.watcher.latest
+        self.close, self._began_ms = self._buffers.close, bounds.asked_ms
+        self._progress = {own: _Progress(bounds.end[own]) for own in offsets}
+        self._time: int | None = None  # That of the last message taken.
+        self._time_moved, self._took_some = time.monotonic(), False
+
+    def offsets(self) -> Offsets:
+        """Those of the next messages to be handed out."""
+        return {own: buffer.offset for own, buffer in self._buffers.of.items()}
+
+    def poll(self, seconds: float) -> Merged:
+        """The messages whose turn has come. Waits no longer than `seconds` for some."""
+        if any(buffer.messages for buffer in self._buffers.of.values()):
+            seconds = 0.0 if self._took_some else min(seconds, 0.01)
+        for own, run in self._buffers.fill(seconds, self._runtime.watcher.latest.end):
+            self._note_arrival(own, run)
+        bounds, now = self._runtime.watcher.latest, int(time.time() * 1000)
+        # After a pause or an outage, any partition may have messages that are not known of yet.
+        due = self._due(bounds, now) if bounds.is_fresh() else {}
+        messages: list[Message] = []
+        times, stamps = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+        for own, its_times in due.items():
+            buffer, progress, count = self._buffers.of[own], self._progress[own], len(its_times)
+            messages += buffer.messages[:count]
+            del buffer.messages[:count]
+            times.append(its_times)
+            stamps.append(np.minimum(progress.stamps[:count], now))
+            progress.stamps, progress.latest = progress.stamps[count:], int(its_times[-1])
+        all_times, all_stamps = np.concatenate(times), np.concatenate(stamps)
+        if len(due) > 1:
+            order = all_times.argsort(kind="stable")
+            messages = list(map(messages.__getitem__, order.tolist()))
+            all_times, all_stamps = all_times[order], all_stamps[order]
+        self._took_some = bool(messages)
+        if messages and all_times[-1] > (self._time or 0):
+            self._time, self._time_moved = int(all_times[-1]), time.monotonic()
+        return Merged(
+            messages, all_times, all_stamps, self._watermark(bounds, all_times.max(initial=0))
+        )
+
+    def _note_arrival(self, own: Partition, run: list[Message]) -> None:
+        progress, now, idle = self._progress[own], time.monotonic(), self._settings.idle_seconds
+        if self._decoder.has_time_field(own[0]):
+            stamps = [self._time_field(message, progress) for message in run]
+        else:
+            stamps = [message.timestamp for message in run]
+        progress.stamps, progress.last_fetch = np.concatenate([progress.stamps, stamps]), now
+        if run[-1].offset < progress.backlog_end:
+            return
+        everyone = self._progress.values()
+        is_old = stamps[-1] < self._began_ms - 1000 * idle
+        # Old messages after a silence begin a replay, and the other partitions' may follow.
+        begins_replay = is_old and all(now - each.last_arrival > idle for each in everyone)
+        for each in everyone if begins_replay else [progress]:
+            each.last_arrival = now
+
+    def _time_field(self, message: Message, progress: _Progress) -> int:
+        try:
+            stamp = self._decoder.time(message)
+        except Retry as error:
+            stamp = self._runtime.pause_for(error, message.topic, self._decoder.time, message)
+        progress.last_stamp = stamp or progress.last_stamp
+        return progress.last_stamp
+
+    def _due(self, bounds: Bounds, now: int) -> dict[Partition, Array]:
+        """For each partition, the times of its messages that no unread message can precede."""
+        heads = [int(each.stamps[0]) for each in self._progress.values() if len(each.stamps)]
+        # Where time would be if it had kept pace with the clock.
+        expected = min([now, *heads]) if self._time is None else self._time
+        expected = min(now, expected + int(1000 * (time.monotonic() - self._time_moved)))
+        ready, horizon = {}, (math.inf, 0)
+        for rank, (own, progress) in enumerate(self._progress.items()):
+            stamps, has_unread = (
+                progress.stamps,
+                self._buffers.of[own].fetched < bounds.end.get(own, 0),
+            )
+            if not len(stamps) and not has_unread:
+                continue
+            times = np.minimum(credible_times(stamps, own[0] != self._settings.events), now)
+            if has_unread:
+                times = np.maximum.accumulate(times[:-_LOOKAHEAD])
+                horizon = min(horizon, (times[-1] if len(times) else -math.inf, rank))
+            else:
+                if stamps[-1] > now + _CLOCK_SKEW_MS:
+                    times[-1] = expected
+                times = np.maximum.accumulate(times)
+                before = max(expected, times[-2]) if len(times) > 1 else expected
+                is_leap = times[-1] - before > 500 * self._settings.label_wait
+                if is_leap and time.monotonic() - progress.last_fetch < _CONFIRMATION_SECONDS:
+                    times, horizon = times[:-1], min(horizon, (times[-1], rank))
+            ready[own] = rank, times
+        due = {
+            own: times[: times.searchsorted(horizon[0], "right" if rank <= horizon[1] else "left")]
+            for own, (rank, times) in ready.items()
         }
-        self.offsets = dict(offsets)  # Of the next message to be handed out.
-        consumer.assign(offsets)
+        return {own: times for own, times in due.items() if len(times)}
 
-    def lag(self) -> int:
-        return sum(max(0, buffer.end - self.offsets[own]) for own, buffer in self._buffers.items())
-
-    def _horizon(self) -> float:
-        """Nothing earlier than this is still to be fetched."""
-        now = time.monotonic()
-        behind = [buffer for buffer in self._buffers.values() if buffer.fetched < buffer.end]
-        coming = [
-            buffer
-            for buffer in behind
-            if buffer.paused or now - buffer.last_message < _LONGEST_HOLD_UP
-        ]
-        return min((buffer.latest for buffer in coming), default=math.inf)
-
-    def watermark(self) -> float:
-        """The event time of the slowest partition, leaving out those that have long been quiet."""
-        buffers, now = self._buffers.values(), time.monotonic()
-        busy = [
-            buffer for buffer in buffers if buffer.held or now - buffer.last_message < self._idle
-        ]
-        times = [buffer.held[0].times[0] if buffer.held else buffer.latest for buffer in busy]
-        return min(times) if times else max(buffer.latest for buffer in buffers)
-
-    def poll(self, seconds: float) -> list[Messages]:
-        for fetched in map(Messages.not_after_now, self._consumer.poll(seconds)):
-            buffer = self._buffers[fetched.partition]
-            buffer.held.append(fetched)
-            buffer.fetched, buffer.last_message = fetched.offsets[-1] + 1, time.monotonic()
-            buffer.latest = max(buffer.latest, max(fetched.times))
-            buffer.end = max(buffer.end, self._consumer.known_end(fetched.partition))
-        horizon, ready = self._horizon(), []
-        for own, buffer in self._buffers.items():
-            while buffer.held and buffer.held[0].times[0] <= horizon:
-                fetched = buffer.held.popleft()
-                if buffer.latest > horizon:
-                    cut = max(1, bisect.bisect_right(fetched.times, horizon))
-                    if cut < len(fetched.times):
-                        buffer.held.appendleft(fetched.part(slice(cut, None)))
-                        fetched = fetched.part(slice(cut))
-                self.offsets[own] = fetched.offsets[-1] + 1
-                ready.append(fetched)
-            self._apply_backpressure(own, buffer)
-        return ready
-
-    def _apply_backpressure(self, own: Partition, buffer: _PartitionBuffer) -> None:
-        count = sum(len(fetched.values) for fetched in buffer.held)
-        size = sum(len(each.values) * len(each.values[0] or b"") for each in buffer.held)
-        fullness = max(count / _MOST_HELD, size / _MOST_HELD_BYTES)
-        if (fullness < 0.5) if buffer.paused else (fullness > 1):
-            buffer.paused, buffer.last_message = not buffer.paused, time.monotonic()
-            self._consumer.set_paused([own], buffer.paused)
+    def _watermark(self, bounds: Bounds, taken: int) -> float:
+        """`taken` is the time of the messages just taken, which preceded all that are known of."""
+        idle = self._settings.idle_seconds
+        limits = [math.inf]
+        for own, progress in self._progress.items():
+            buffer = self._buffers.of[own]
+            if buffer.messages or buffer.fetched < bounds.end.get(own, 0):
+                limits.append(max(progress.latest, taken))
+                continue
+            is_in_transaction = buffer.fetched < bounds.written.get(own, 0)
+            is_idle = bounds.asked - progress.last_arrival >= idle and not is_in_transaction
+            # An idle partition's next message cannot be much older than the broker's last word.
+            limits.append(max(progress.latest, bounds.asked_ms - 1000 * idle if is_idle else 0))
+        return min(limits)

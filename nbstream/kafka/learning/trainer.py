@@ -1,155 +1,329 @@
 """Predicts events, joins their labels to them, and trains the model on each label once."""
 
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
 import numpy as np
 
 from nbstream.arrays import Array
-from nbstream.kafka.clients.base import Messages, Partition
-from nbstream.kafka.learning.join import SLOT, UNKNOWN, EarlyLabel, Join
-from nbstream.kafka.messages.decoding import Event
+from nbstream.errors import InputError
+from nbstream.io.labels import Labels
+from nbstream.kafka.checkpoints.format import Checkpoint, EarlyLabel
+from nbstream.kafka.checkpoints.journal import DEFERRED, UNKNOWN
+from nbstream.kafka.clients.base import Message
+from nbstream.kafka.learning.cache import Waiting
+from nbstream.kafka.learning.join import EarlyLabels, Join
+from nbstream.kafka.learning.merge import Merged
+from nbstream.kafka.learning.rebuild import decode_again
+from nbstream.kafka.messages.decoding import Decoder, Label, as_bad_message
+from nbstream.kafka.messages.hooks import BadMessage, Event, Retry
 from nbstream.kafka.messages.outbox import Outbox
-from nbstream.kafka.messages.predictions import (
-    EventBatch,
-    convert_each,
-    predict_batch,
-    without_refused,
-)
+from nbstream.kafka.messages.predictions import accepted_by
+from nbstream.kafka.metrics import Scores
 from nbstream.kafka.monitor import log
 from nbstream.kafka.runtime import Runtime, Timer
 from nbstream.models.classifier import Classifier
 from nbstream.models.engine import Answers
 
+# A step's events are all predicted before its late labels are learnt, so then it is short.
+_STEP, _STEP_WITH_LATE_LABELS = 5000, 500
+_MOST_EXPIRING = 2000
+
+
+class _Example(NamedTuple):
+    number: int
+    event: Event
+    label: Hashable
+
 
 class Trainer:
+    """What the model learns, and in which order, depends only on the order of the messages.
+
+    An event's wait ends just before the first message that is over `label_wait` later. With a
+    `default_label`, only the other classes' labels come until the first wait ends. They would
+    swamp a warm start, so the events of that time are learnt as their waits end, with whichever
+    label they have by then. `join.defer_until` is when that time is over.
+
+    `on_answers` is called with each batch of events and the model's answers to them.
+    """
+
     def __init__(
-        self, runtime: Runtime, outbox: Outbox, model: Classifier, sources: list[Partition]
+        self,
+        runtime: Runtime,
+        decoder: Decoder,
+        outbox: Outbox,
+        model: Classifier,
+        join: Join,
+        last: Checkpoint,
+        on_answers: Callable[[list[Event], Answers], None],
     ) -> None:
-        self.model, self.join = model, Join(runtime.settings.join_megabytes * 1e6)
-        self.scored = self.mistakes = 0
-        self._runtime, self._outbox, self._sources = runtime, outbox, sources
-        self._decoder, self._may_warn = runtime.decoder, Timer(60, at_once=True)
-        self._time_to_sweep = Timer(1)
-        self._decoder.know_classes(model.classes)
-        default = runtime.settings.default_label
-        self._default = None if default is None else self._decoder.class_of(default)
-
-    def _event(self, payload: bytes) -> Event:
-        event = self._decoder.event(payload)
-        if event.label is not None:
-            event.label = self._decoder.class_of(event.label)
-        return event
-
-    def process_events(self, fetched: Messages) -> list[tuple[EventBatch, Answers]]:
-        batch = EventBatch(*convert_each(fetched, fetched.values, self._event, self._outbox))
-        ids = [str(event.id) for event in batch.events]
-        if len(set(ids)) == len(ids) and self.join.numbers.keys().isdisjoint(ids):
-            return [self._process_new(batch)]
-        seen, is_new = set[str](), []
-        for id_ in ids:
-            is_new.append(id_ not in seen and id_ not in self.join.numbers)
-            seen.add(id_)
-        new, repeats = (
-            batch.where([each == wanted for each in is_new]) for wanted in (True, False)
+        self._runtime, self._decoder, self._outbox = runtime, decoder, outbox
+        self._model, self._join, self._on_answers = model, join, on_answers
+        self._events, self._wait = runtime.settings.events, 1000 * runtime.settings.label_wait
+        self.early = EarlyLabels(last.join.early, runtime.settings.join_megabytes * 1e6 / 4)
+        self.scores = Scores(join.classes, last.scored, last.mistakes)
+        self._spellings, self._classes = (
+            Labels(model.classes, untyped=False),
+            dict[Hashable, Hashable](),
         )
-        return [self._process_new(new), self._process_repeats(repeats)]
+        default = decoder.check_label(runtime.settings.default_label)
+        self._default = None if default is None else self._class_of(default)
+        self._examples: list[_Example] = []
+        self._scored: list[tuple[int, int, bytes]] = []
+        self._time, self._time_to_sweep = join.time, Timer(1)
 
-    def _process_new(self, batch: EventBatch) -> tuple[EventBatch, Answers]:
-        labels: list[Hashable] = []
+    def _class_of(self, label: Hashable) -> Hashable:
+        """1 and "1" are one class, as in files. A new one counts towards the limit of classes."""
+        if label not in self._classes:
+            place = self._spellings.place(label)
+            if len(self._classes) > 10_000:
+                self._classes.clear()
+            self._classes[label] = self._spellings.classes[place]
+        return self._classes[label]
 
-        def attempt(batch: EventBatch) -> Answers:
-            early = self.join.early
-            labels[:] = [event.label for event in batch.events]
-            for at, event in enumerate(batch.events if early else ()):
-                if held := early.get(str(event.id)):
-                    labels[at] = held.label
-            weights = [label is not None for label in labels]
-            return self.model.answer_many(
-                [event.features for event in batch.events], labels, weights
-            )
+    def _admitted(self, label: object, message: Message) -> Hashable:
+        """The label's class, or None if it is empty or has been made a dead letter."""
+        try:
+            checked = self._decoder.check_label(label)
+            return None if checked is None else self._class_of(checked)
+        except InputError as error:
+            self._outbox.dead_letter(message, as_bad_message(error, "bad_label"))
+            return None
 
-        batch, answers = without_refused(self.model, batch, attempt, self._outbox)
-        source, ids = batch.source, [str(event.id) for event in batch.events]
-        for id_ in ids if self.join.early else ():
-            self.join.early.pop(id_, None)
-        places = {None: UNKNOWN} | {label: at for at, label in enumerate(answers.classes)}
-        slots = np.zeros(len(ids), SLOT)
-        slots["offset"], slots["time"] = source.offsets, source.times
-        slots["source"], slots["choice"] = self._sources.index(source.partition), answers.choices
-        slots["label"] = list(map(places.get, labels))
-        self.join.add(ids, source.values, slots)
-        self._score(slots["choice"], slots["label"], 1)
-        return batch, answers
-
-    def _process_repeats(self, batch: EventBatch) -> tuple[EventBatch, Answers]:
-        """An event that comes again is predicted again, but is still one event to learn from."""
-        batch, answers = predict_batch(self.model, batch, self._outbox)
-        labelled = batch.where([event.label is not None for event in batch.events])
-        self._apply(labelled.source, [(str(event.id), event.label) for event in labelled.events])
-        return batch, answers
-
-    def process_labels(self, fetched: Messages) -> None:
-        self._apply(*convert_each(fetched, fetched.values, self._decoder.label, self._outbox))
-
-    def _apply(self, source: Messages, labels: list[tuple[str, Hashable]]) -> None:
-        latest: dict[int, Hashable] = {}
-        place = self._sources.index(source.partition)
-        for (id_, label), time, offset in zip(labels, source.times, source.offsets, strict=True):
-            if (number := self.join.numbers.get(id_)) is None:
-                self.join.early[id_] = EarlyLabel(id_, label, time, place, offset)
-            else:
-                latest[number] = label
-        self._relabel(latest)
-
-    def _relabel(self, latest: dict[int, Hashable]) -> None:
-        """Learn each event's label, unless it has been already; a changed one replaces the old."""
-        classes, changed = self.model.classes, []
-        for number, label in latest.items():
-            before = int(self.join.slot(number)["label"])
-            if before == UNKNOWN or classes[before] != label:
-                changed.append((number, self._decoder.event(self.join.payload(number)).features))
-                if before != UNKNOWN:
-                    self.model.unlearn_one(changed[-1][1], classes[before])
-        numbers = np.array([number for number, _ in changed], np.int64)
-        slots = self.join.slot(numbers)
-        self._score(slots["choice"], slots["label"], -1)
-        places = self._learn(
-            [x for _, x in changed], [latest[number] for number, _ in changed], slots
-        )
-        self.join.relabel(numbers, places)
-
-    def _learn(self, records: list[dict[Any, Any]], labels: list[Hashable], slots: Array) -> Array:
-        if records:
-            self.model.learn_many(records, labels)
-        places = {label: at for at, label in enumerate(self.model.classes)}
-        taught = np.array([places[label] for label in labels], np.int64)
-        self._score(slots["choice"], taught, 1)
-        return taught
-
-    def _score(self, choices: Array, labels: Array, sign: int) -> None:
-        """The running error is of what was predicted when each event came."""
-        is_scored = (labels != UNKNOWN) & (choices != UNKNOWN)
-        self.scored += sign * int(is_scored.sum())
-        self.mistakes += sign * int((is_scored & (choices != labels)).sum())
-        if sign > 0:
-            self._runtime.monitor.learnt.inc(int((labels != UNKNOWN).sum()))
-
-    def expire(self, watermark: float) -> None:
-        deadline = watermark - 1000 * self._runtime.settings.label_wait
-        while self.join.is_behind(deadline):
-            slots, payloads = self.join.expire(deadline)
-            if crowded_out := int((slots["time"] >= deadline).sum()):
-                self._runtime.monitor.crowded_out.inc(crowded_out)
-                if self._may_warn.take_due():
-                    log.warning(
-                        "events are leaving the join before their labels; raise join_megabytes"
-                    )
-            if self._default is not None:
-                records = [self._decoder.event(payload).features for payload in payloads]
-                self._learn(records, [self._default] * len(records), slots)
-        if self._default is not None and self._time_to_sweep.take_due():
-            self._relabel(dict.fromkeys(self.join.overdue(deadline).tolist(), self._default))
-        for held in self.join.expire_early(deadline):
+    def process(self, merged: Merged) -> None:
+        """Predict the events, and learn the labels and the ends of waits, in their order."""
+        messages, times, stamps, watermark = merged
+        deadlines = np.minimum(times, watermark) - self._wait
+        has_labels = any(message.topic != self._events for message in messages)
+        step = _STEP_WITH_LATE_LABELS if has_labels or self._default is not None else _STEP
+        start = 0
+        while start < len(messages):
+            self._expire(deadlines[start])
+            end = min(start + step, len(messages))
+            due = self._join.oldest(deadlines[end - 1], _MOST_EXPIRING)
+            # No event but those in `due` may expire during the step.
+            bound = due[-1].time if len(due) == _MOST_EXPIRING else times[start]
+            span = slice(start, min(end, int(deadlines.searchsorted(bound, "right"))))
+            self._step(messages[span], times[span], stamps[span], deadlines[span], due, has_labels)
+            self._join.spill()
+            self._runtime.health.heartbeat()
+            start, self._time = span.stop, int(times[span.stop - 1])
+        deadline = min(max(self._time, self._join.time), watermark) - self._wait
+        self._expire(deadline)
+        for held in self.early.expire(deadline) if self._time_to_sweep.take_due() else ():
             reason = f"the label {held.label!r} found no event with the id {held.id!r} in time"
-            self._outbox.dead_letter(self._sources[held.source], held.offset, None, reason)
+            self._outbox.dead_letter(held.message, BadMessage("no_event", reason))
+
+    def _decode(self, message: Message) -> Event | Label | None:
+        return (self._decoder.event if message.topic == self._events else self._decoder.label)(
+            message
+        )
+
+    def _step(
+        self,
+        messages: list[Message],
+        times: Array,
+        stamps: Array,
+        deadlines: Array,
+        due: list[Waiting],
+        has_labels: bool,
+    ) -> None:
+        join = self._join
+        decoded = self._outbox.convert_each(
+            messages, self._decode if has_labels else self._decoder.event
+        )
+        events = [item for item in decoded if isinstance(item, Event)]
+        events, X = accepted_by(self._model, events, self._outbox)
+        ids = [str(event.id) for event in events]
+        if len(events) == len(messages):
+            kept, event_times = [True] * len(events), times
+        else:
+            accepted = set(map(id, events))
+            is_event = [id(item) in accepted for item in decoded]
+            kept = [
+                was or isinstance(item, Label) for was, item in zip(is_event, decoded, strict=True)
+            ]
+            event_times = times[is_event]
+        event_times = np.maximum(event_times, join.time)
+        if events:
+            join.time = int(event_times[-1])
+            self._begin_deferring(int(event_times[0]))
+        known = join.find(ids + [str(item.id) for item in decoded if isinstance(item, Label)])
+        for event in events:
+            if event.label is not None:
+                event.label = self._admitted(event.label, event.message)
+        is_simple = (
+            len(events) == sum(kept)
+            and not (known or self._runtime.hooks.learn)
+            and len(set(ids)) == len(ids)
+            and self.early.by_id.keys().isdisjoint(ids)
+            and not (due and (self._default is not None or due[0].time < (join.defer_until or 0)))
+            and not (events and event_times[0] < (join.defer_until or 0))
+        )
+        if is_simple and self._learn_inline(events, X, ids, event_times):
+            join.first += sum(event.time < deadlines[-1] for event in due)
+            return
+        rows = []
+        if events:
+            answers = self._model.answer_many(X, [None] * len(events), 0.0)
+            self._on_answers(events, answers)
+            rows = self._waiting(events, ids, event_times, answers)
+        expired = np.searchsorted([event.time for event in due], deadlines)
+        held_from = np.maximum(times, stamps)
+        steps = zip(
+            decoded, kept, expired.tolist(), deadlines.tolist(), held_from.tolist(), strict=True
+        )
+        next_row, first = iter(rows).__next__, join.first
+        for item, is_kept, count, deadline, time in steps:
+            while join.first < first + count:
+                self._end_wait(due[join.first - first])
+            if item is None or not is_kept:
+                continue
+            id_, label, message = str(item.id), item.label, item.message
+            is_new = known.get(id_, -1) < join.first
+            if isinstance(item, Label) and is_new:
+                self.early.add(EarlyLabel(id_, label, time, message))
+                continue
+            at_hand = None
+            # An event that comes again is predicted again, but is still one event to learn from.
+            if isinstance(item, Event) and (row := next_row()) and is_new:
+                known[id_], at_hand = join.end, item
+                join.add([row])
+                if id_ in self.early.by_id and self.early.by_id[id_].time >= deadline:
+                    held = self.early.pop(id_)
+                    label, message = held.label, held.message
+            if label is not None and (label := self._admitted(label, message)) is not None:
+                self._relabel(known[id_], label, at_hand)
+        self._learn_examples()
+
+    def _begin_deferring(self, time: int) -> None:
+        if self._join.defer_until is None:
+            self._join.defer_until = 0 if self._default is None else int(time + self._wait)
+            if self._join.defer_until:
+                log.info("as this is a warm start, learning begins after the first label_wait")
+
+    def _learn_inline(self, events: list[Event], X: object, ids: list[str], times: Array) -> bool:
+        """New events and nothing else take one call of the model. False if it refuses them."""
+        if not events:
+            return True
+        labels = [event.label for event in events]
+        weights = [0.0 if event.label is None else event.weight for event in events]
+        try:
+            answers = self._model.answer_many(X, labels, weights)
+        except InputError:
+            return False
+        self._on_answers(events, answers)
+        rows = self._waiting(events, ids, times, answers)
+        place_of = {
+            label: self._join.place_of(label)
+            for label in dict.fromkeys(labels)
+            if label is not None
+        }
+        places = [place_of.get(label, UNKNOWN) for label in labels]
+        self._join.add(rows, places)
+        scores = [
+            (row.choice, at, row.proba) for row, at in zip(rows, places, strict=True) if at >= 0
+        ]
+        self.scores.add(scores)
+        self._runtime.metrics.learnt.inc(len(scores))
+        return True
+
+    def _waiting(
+        self, events: list[Event], ids: list[str], times: Array, answers: Answers
+    ) -> list[Waiting]:
+        places = [self._join.place_of(label) for label in answers.classes]
+        proba = np.zeros((len(events), max(places, default=0) + 1), np.float32)
+        proba[:, places] = answers.proba[:, : len(places)]
+        choices = np.array([*places, UNKNOWN])[answers.choices].tolist()
+        packed = proba.view(f"V{4 * proba.shape[1]}").ravel().tolist()
+        messages = [event.message for event in events]
+        return list(map(Waiting, ids, messages, times.tolist(), choices, packed))
+
+    def _expire(self, deadline: float) -> None:
+        while due := self._join.oldest(deadline, _MOST_EXPIRING):
+            for event in due:
+                self._end_wait(event)
+            self._learn_examples()
+            self._runtime.health.heartbeat()
+
+    def _end_wait(self, waiting: Waiting) -> None:
+        """Take the first event out of the join, and learn it if it has waited for this."""
+        join = self._join
+        if self._default is not None or waiting.time < (join.defer_until or 0):
+            label, learnt = join.labels_of(join.first)
+            if learnt == DEFERRED:
+                self._queue(join.first, waiting, self._class_of(join.classes[label]), None)
+            elif label == UNKNOWN and self._default is not None:
+                self._scored.append((waiting.choice, join.place_of(self._default), waiting.proba))
+                self._queue(join.first, waiting, self._default, None)
+        join.first += 1
+
+    def _relabel(self, number: int, label: Hashable, event: Event | None) -> None:
+        """Learn a label, unless it is a repeat. A changed one replaces what was learnt."""
+        join = self._join
+        place, (before, learnt) = join.place_of(label), join.labels_of(number)
+        if place == before:
+            return
+        waiting = join[number]
+        self.scores.retract(waiting.choice, before)
+        self._scored.append((waiting.choice, place, waiting.proba))
+        if learnt < 0 and waiting.time < (join.defer_until or 0):
+            return join.set_labels(number, place, DEFERRED)
+        if learnt not in (UNKNOWN, place):
+            self._learn_examples()
+            if join.labels_of(number)[1] >= 0:  # Unless the model has just refused it.
+                if (event := self._event_in(waiting)) is None:
+                    return None
+                if event.weight:
+                    self._model.unlearn_one(
+                        event.features, self._class_of(join.classes[learnt]), event.weight
+                    )
+        is_learnt = learnt == place or self._queue(number, waiting, label, event)
+        join.set_labels(number, place, place if is_learnt else UNKNOWN)
+
+    def _event_in(self, waiting: Waiting) -> Event | None:
+        if waiting.message is None:
+            return None
+        try:
+            return decode_again(self._runtime, self._decoder, waiting.message)
+        except Exception as error:
+            self._outbox.dead_letter(waiting.message, as_bad_message(error, "malformed"))
+            return None
+
+    def _queue(self, number: int, waiting: Waiting, label: Hashable, event: Event | None) -> bool:
+        if event := event or self._event_in(waiting):
+            self._examples.append(_Example(number, event, label))
+        return event is not None
+
+    def _learn_examples(self) -> None:
+        examples, self._examples = self._examples, []
+        self.scores.add(self._scored)
+        self._scored = []
+        try:
+            if examples:
+                self._learn(examples)
+        except Exception:  # A model refuses a whole batch for one record, and is then unchanged.
+            for example in examples:
+                try:
+                    self._learn([example])
+                except Exception as error:
+                    self._outbox.dead_letter(
+                        example.event.message, as_bad_message(error, "refused")
+                    )
+                    if example.number >= self._join.first:
+                        label = self._join.labels_of(example.number)[0]
+                        self._join.set_labels(example.number, label, UNKNOWN)
+
+    def _learn(self, examples: list[_Example]) -> None:
+        events, labels = [each.event for each in examples], [each.label for each in examples]
+        if hook := self._runtime.hooks.learn:
+            try:
+                hook(self._model, events, labels)
+            except Retry as error:
+                self._runtime.pause_for(
+                    error, self._events, lambda own: hook(own, events, labels), self._model
+                )
+        else:
+            weights = [event.weight for event in events]
+            self._model.learn_many([event.features for event in events], labels, weights)
+        self._runtime.metrics.learnt.inc(len(examples))

@@ -1,116 +1,110 @@
-"""From fetched messages to predictions, with bad ones set aside and their neighbours unharmed."""
+"""From events to the messages that answer them."""
 
-from collections.abc import Callable, Hashable
-from itertools import compress
-from typing import Any, NamedTuple, TypeVar
+import re
+from collections.abc import Callable
+from typing import Any
 
 import msgspec
 
 from nbstream.errors import InputError
-from nbstream.kafka.clients.base import Messages
-from nbstream.kafka.messages.decoding import Event, reason_for
+from nbstream.io.json_keys import json_key
+from nbstream.kafka.clients.base import Headers, Outgoing
+from nbstream.kafka.messages.hooks import BadMessage, Event, Retry
 from nbstream.kafka.messages.outbox import LARGEST_MESSAGE, Outbox
+from nbstream.kafka.messages.registry import Registry
 from nbstream.kafka.runtime import Runtime
 from nbstream.models.classifier import Classifier
 from nbstream.models.engine import Answers
 
-T = TypeVar("T")
-_encode = msgspec.json.Encoder().encode
+# W3C Trace Context, alone or in CloudEvents, and Zipkin's, Jaeger's, Datadog's, AWS's and Sentry's.
+_TRACING = re.compile(
+    r"(ce_)?trace(parent|state)|baggage|b3|x-b3-.*|uber-trace-id|x-datadog-.*|x-amzn-trace-id"
+    r"|sentry-trace",
+    re.IGNORECASE,
+)
 
 
-class EventBatch(NamedTuple):
-    """Messages, and the event in each."""
+def accepted_by(model: Classifier, events: list[Event], outbox: Outbox) -> tuple[list[Event], Any]:
+    """The events that the model could learn, and their features ready for its batch methods.
 
-    source: Messages
-    events: list[Event]
-
-    def where(self, wanted: list[bool]) -> "EventBatch":
-        return EventBatch(self.source.where(wanted), list(compress(self.events, wanted)))
-
-
-def convert_each(
-    source: Messages, inputs: list[Any], convert: Callable[[Any], T], outbox: Outbox | None
-) -> tuple[Messages, list[T]]:
-    """Convert one input for each message. Those that fail are left out, as dead letters."""
-    results: list[T] = []
-    failed: set[int] = set()
-    remaining = iter(inputs)
-    while True:
-        try:
-            results.extend(map(convert, remaining))
-            break
-        except Exception as error:  # A user's hook may raise anything.
-            at = len(results) + len(failed)
-            failed.add(at)
-            if outbox:
-                outbox.dead_letter(
-                    source.partition, source.offsets[at], source.values[at], reason_for(error)
-                )
-    if failed:
-        source = source.where([at not in failed for at in range(len(inputs))])
-    return source, results
-
-
-def without_refused(
-    model: Classifier, batch: EventBatch, attempt: Callable[[EventBatch], Answers], outbox: Outbox
-) -> tuple[EventBatch, Answers]:
-    """A model refuses a whole batch for one bad record, so then each is tried alone first."""
+    A model refuses a whole batch for one bad record, so then each is tried alone. Those that
+    it refuses are dead letters.
+    """
     try:
-        return batch, attempt(batch)
+        return events, model.prepare_many([event.features for event in events])
     except InputError:
-
-        def accepted(event: Event) -> Event:
-            model.prepare_many([event.features])
-            return event
-
-        batch = EventBatch(*convert_each(*batch, accepted, outbox))
-        return batch, attempt(batch)
+        tried = outbox.convert_each(
+            events, lambda event: model.prepare_many([event.features]), "refused"
+        )
+        events = [event for event, result in zip(events, tried, strict=True) if result is not None]
+        return events, model.prepare_many([event.features for event in events])
 
 
-def predict_batch(
-    model: Classifier, batch: EventBatch, outbox: Outbox
-) -> tuple[EventBatch, Answers]:
-    def attempt(batch: EventBatch) -> Answers:
-        return model.answer_many([event.features for event in batch.events])
-
-    return without_refused(model, batch, attempt, outbox)
+def _tracing(headers: Headers) -> Headers:
+    return [(name, value) for name, value in headers if value and _TRACING.fullmatch(name)]
 
 
-def publish(
-    runtime: Runtime,
-    outbox: Outbox,
-    model: Classifier,
-    version: int,
-    batch: EventBatch,
-    answers: Answers,
-) -> None:
-    source, events = batch
-    names = [_json_key(label) for label in answers.classes]
-    labels = [*answers.classes, None]  # A choice of -1 comes before any class is known.
-    rows = zip(events, answers.choices.tolist(), answers.proba.tolist(), strict=True)
-    predictions = [
-        {
-            "id": event.id,
-            "prediction": labels[choice],
-            "probabilities": dict(zip(names, proba, strict=False)),
-            "model_version": version,
-        }
-        for event, choice, proba in rows
-    ]
-    if respond := runtime.hooks.respond:
+class Responder:
+    """Sends a prediction for each event, with the event's key and its tracing headers."""
 
-        def response(at: int) -> tuple[bytes, bytes]:
-            value = _encode(respond(model, events[at], predictions[at]))
-            if len(value) > LARGEST_MESSAGE:
-                raise InputError(f"the answer would be {len(value):,} bytes long")
-            return str(events[at].id).encode(), value
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._settings = runtime, runtime.settings
+        self._registry = (
+            None if self._settings.predictions_format == "json" else Registry(self._settings)
+        )
+        self._encode: Callable[[Any], bytes] | None = None
 
-        pairs = convert_each(source, list(range(len(events))), response, outbox)[1]
-        keys, values = [key for key, _ in pairs], [value for _, value in pairs]
-    else:
-        keys, values = [str(event.id).encode() for event in events], list(map(_encode, predictions))
-    outbox.send(runtime.settings.predictions, keys, values)
+    def _encoder(self) -> Callable[[Any], bytes]:
+        if not (registry := self._registry):
+            return msgspec.json.Encoder().encode
+        try:
+            return registry.prediction_writer()
+        except Retry as error:
+            return self._runtime.pause_for(
+                error, self._settings.events, Registry.prediction_writer, registry
+            )
 
+    def send(
+        self, outbox: Outbox, model: Classifier, version: int, events: list[Event], answers: Answers
+    ) -> None:
+        """`answers` are the model's for these events, and `version` is the model's."""
+        encode = self._encode = self._encode or self._encoder()
+        names, name = list(map(json_key, answers.classes)), self._settings.name
+        # A schema gives each field one type, so there ids and classes are text.
+        labels = [*(names if self._registry else answers.classes), None]  # -1 is for no class yet.
+        rows = zip(events, answers.choices.tolist(), answers.proba.tolist(), strict=True)
+        predictions = [
+            {
+                "id": str(event.id) if self._registry else event.id,
+                "prediction": labels[choice],
+                "probabilities": dict(zip(names, proba, strict=False)),
+                "model_version": version,
+                "model_name": name,
+            }
+            for event, choice, proba in rows
+        ]
+        if respond := self._runtime.hooks.respond:
+            usual = dict(zip(map(id, events), predictions, strict=True))
 
-def _json_key(label: Hashable) -> str:
-    return label if isinstance(label, str) else _encode(label).decode()
+            def response(event: Event) -> bytes | None:
+                given = respond(model, event, usual[id(event)])
+                return given if given is None or isinstance(given, bytes) else encode(given)
+
+            values = outbox.convert_each(events, response, "hook")
+        else:
+            values = list(map(encode, predictions))
+        messages: list[Outgoing] = []
+        for event, value in zip(events, values, strict=True):
+            if value is None:
+                continue
+            key, headers = event.message.key or str(event.id).encode(), event.message.headers
+            size = len(key) + len(value)
+            if headers:
+                headers = _tracing(headers)
+                size += sum(len(each) + len(content or b"") for each, content in headers)
+            if size <= LARGEST_MESSAGE:
+                messages.append((key, value, headers))
+            else:
+                reason = f"the answer would be {size:,} bytes long"
+                outbox.dead_letter(event.message, BadMessage("unsendable", reason))
+        outbox.send(self._settings.predictions, messages)
