@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from nbstream.models.naive_bayes import NaiveBayes
     from nbstream.models.streaming import StreamingNB
 
+    __version__: str
+
 __all__ = [
     "InputError",
     "ModelFileError",
@@ -37,6 +39,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("nbstream")
     if name in _HOMES:
         return getattr(importlib.import_module(f"nbstream.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'nbstream' has no attribute {name!r}")

@@ -146,6 +146,17 @@ def root(typer: Any, quad: Any) -> Any:
     return quad(quad), build
 
 
+@primitive
+def positive(typer: Any, quad: Any) -> Any:
+    """With 0 in place of each negative number."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        zero = values[0].type(None)
+        return builder.select(builder.fcmp_ordered(">", values[0], zero), values[0], zero)
+
+    return quad(quad), build
+
+
 def _define(operation: Callable[..., Any], instruction: str) -> None:
     """quad ∘ quad, or quad ∘ number, at the precision and span of the left one."""
 

@@ -20,6 +20,8 @@ from nbstream.models.fixed_table import select_features
 from nbstream.models.loading import from_bytes
 from nbstream.models.naive_bayes import NaiveBayes
 from nbstream.models.streaming import StreamingNB
+from nbstream.selection.drift import drift_length
+from nbstream.streaming.replay import refit
 
 # Enough to fill the samples, forget values, search for pairs and split a file's text in a thread.
 _ROWS, _MAX_VALUES = 12_000, 2000
@@ -52,6 +54,11 @@ def _streaming() -> None:
     _exercise(model, X, y)
     model.answer_candidates({"body": "word"}, [{"number": 1.0}])
     model.threshold(y[0], 0.1)
+    refit(model._engine.handle, 1)  # As after a lasting change, or on opening an old file.
+    paired = StreamingNB(text=["body"], pairs=[("number", "body")])
+    paired.learn_many(X, y)  # Its bins move, so its pair is counted again.
+    paired.learn_many(X, y[::-1])
+    drift_length(paired._engine.state)
 
 
 def _textbook_and_files() -> None:

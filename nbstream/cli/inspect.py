@@ -6,6 +6,7 @@ from pathlib import Path
 from nbstream.cli.checks import require_writable
 from nbstream.cli.summary import show_ranking
 from nbstream.cli.terminal import announce_compiling, listed, show_table
+from nbstream.io.metrics import order_figures, order_notes
 from nbstream.models.loading import load
 from nbstream.selection.selector import Swap
 
@@ -29,7 +30,7 @@ def inspect_model(path: Path, report: Path | None, top: int, as_json: bool) -> N
         from nbstream.io.report.page import write_report
 
         write_report(model.overview(), path.name, report)
-    ranking = model.ranking()
+    ranking, expected = model.ranking(), order_figures(None, model.estimate())
     if as_json:
         summary = {
             "records": model.records,
@@ -37,6 +38,8 @@ def inspect_model(path: Path, report: Path | None, top: int, as_json: bool) -> N
             "options": model._get_params(),
             "selected": ranking["feature"][ranking["active"]].tolist(),
             "ranking": ranking.head(top).to_dict("records"),
+            "estimated_error": expected["estimated_error"],
+            "estimated_log_loss": expected["estimated_log_loss"],
             "swaps": [swap._asdict() for swap in model.swaps],
         }
         print(json.dumps(summary, default=str))
@@ -46,6 +49,7 @@ def inspect_model(path: Path, report: Path | None, top: int, as_json: bool) -> N
             ("Records", f"{model.records:,}"),
             ("Classes", listed(model.classes)),
             ("Active", f"{ranking['active'].sum():,} of {len(ranking):,} features"),
+            *order_notes(expected),
         ]
     )
     show_ranking(ranking, top)

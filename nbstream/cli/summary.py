@@ -3,6 +3,7 @@
 from typing import Any
 
 from nbstream.cli.terminal import show_table
+from nbstream.io.metrics import order_notes
 
 _MOST_CLASSES = 20
 
@@ -16,6 +17,7 @@ def figure_rows(figures: dict[str, Any]) -> list[tuple[str, str]]:
         return []
     return [
         ("Error", f"{figures['error']:.2%}, each row predicted before it was learnt"),
+        *(order_notes(figures) if "flattered_by_order" in figures else ()),
         ("Balanced accuracy", _shown(figures["balanced_accuracy"], ".2%")),
         ("AUC", _shown(figures["auc"], ".4f")),
         ("Log-loss", f"{figures['log_loss']:.4f}"),

@@ -8,6 +8,9 @@ import numpy as np
 from nbstream._native.jit import inlined
 from nbstream.arrays import Array
 
+_ROUNDER = 1.5 * 2**52
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
+
 
 @inlined
 def quick_log(x: Any) -> Any:
@@ -21,6 +24,17 @@ def quick_log(x: Any) -> Any:
         np.float32(2 / 3) + t * (np.float32(2 / 5) + t * np.float32(2 / 7))
     )
     return np.float32(exponent) * np.float32(math.log(2)) + s * series
+
+
+@inlined
+def quick_exp(x: float) -> float:
+    """exp(x) for x ≤ 0, to 12 digits. Unlike libm's, a loop over this one is vectorised."""
+    x = max(x, -700.0)
+    shifted = x * (1 / math.log(2)) + _ROUNDER  # Its low bits are now the nearest power of two.
+    rest, series = x - (shifted - _ROUNDER) * math.log(2), 0.0
+    for coefficient in _TAYLOR:
+        series = series * rest + coefficient
+    return series * np.int64(np.float64(shifted).view(np.int64) + 1023 << 52).view(np.float64)
 
 
 @inlined
@@ -48,7 +62,8 @@ def softmax(scores: Array) -> None:
         top = max(top, scores[label])
     total = 0.0
     for label in range(len(scores)):
-        scores[label] = math.exp(scores[label] - top)
+        scores[label] = quick_exp(scores[label] - top)
+    for label in range(len(scores)):
         total += scores[label]
     for label in range(len(scores)):
-        scores[label] /= total
+        scores[label] *= 1 / total

@@ -49,12 +49,12 @@ class Scorecard(NamedTuple):
         )
 
     def check(self, classes: int) -> None:
-        for array, like in zip(self, self.empty().with_classes(classes), strict=True):
-            if array.shape != like.shape:
-                raise ValueError("bad scorecard")
-        scored, _, _, majority, pace = self.totals[0].item()
+        """Raise ValueError if a kernel would index outside the arrays."""
+        scored, _, last, majority, pace = self.totals[0].item()
         if not (
-            0 <= pace < 60 and 0 <= scored <= PERIODS << pace and 0 <= majority < max(1, classes)
+            0 <= pace < 60
+            and 0 <= scored <= PERIODS << pace
+            and all(0 <= label < max(1, classes) for label in (last, majority))
         ):
             raise ValueError("bad scorecard")
 

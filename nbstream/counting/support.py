@@ -29,7 +29,7 @@ def _lower(
                 least[row] = min(least[row], count / tables.unit[LASTING])
 
 
-def familiarity(encoder: Encoder, tables: Tables, batch: Batch) -> Array:
+def support(encoder: Encoder, tables: Tables, batch: Batch) -> Array:
     """For each row, how many records held its rarest category; infinity if it has none."""
     least, done = np.full(len(batch), np.inf), 0
     for chunk in batch.chunks():

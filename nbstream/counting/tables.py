@@ -5,16 +5,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nbstream._native.jit import called, inlined, unrolled
-from nbstream._native.simd import LANES, lane, load, single, store
+from nbstream._native.simd import LANES, lane, load, positive, store
 from nbstream.arrays import Array, resized, with_room
 
-# The MISTAKES tables count a record by how wrong its prediction was (Su et al., 2008).
-LASTING, LASTING_MISTAKES, RECENT, RECENT_MISTAKES = range(4)
+# The RESIDUALS tables count a record by how wrong its prediction was (Su et al., 2008).
+LASTING, LASTING_RESIDUALS, RECENT, RECENT_RESIDUALS = range(4)
 TABLES = LANES  # An entry's counts for one class are worked on as one quad.
-_COUNTS_MISTAKES = np.array([0.0, 1.0, 0.0, 1.0])
-# In records. Even the lasting tables fade, or float32 counts would stop growing.
-_HALF_LIVES = np.array([250_000, 250_000, 200, 200])
-_GROWTH, _DECAY = 2.0 ** (1 / _HALF_LIVES), 0.5 ** (1 / _HALF_LIVES)
 # Together these keep every count far inside float32.
 LARGEST_UNIT = 2.0**60
 LARGEST_WEIGHT = 1e9
@@ -41,7 +37,7 @@ class Tables(NamedTuple):
         return self._replace(counts=with_room(self.counts, entries, entries))
 
     def fade_recent(self, share: float) -> None:
-        for table in RECENT, RECENT_MISTAKES:
+        for table in RECENT, RECENT_RESIDUALS:
             self.unit[table] /= share
 
     def frequencies(self, entries: int) -> Array:
@@ -50,13 +46,15 @@ class Tables(NamedTuple):
 
 
 @called
-def rescale(tables: Tables, entries: int) -> None:
-    """Bring the units back to 1 before they overflow."""
+def rescale(tables: Tables, entries: int, amounts: Array) -> None:
+    """Bring the units back to 1 before they overflow, with `amounts` (any × table) in them."""
     for table in range(TABLES):
         if tables.unit[table] > LARGEST_UNIT:
             for label in range(len(tables.totals)):
                 tables.totals[label, table] /= tables.unit[table]
             shrink = np.float32(1 / tables.unit[table])
+            for row in range(len(amounts)):
+                amounts[row, table] *= shrink
             for entry in range(entries):
                 for label in range(len(tables.totals)):
                     # Denormal numbers are slow, and say nothing.
@@ -66,14 +64,14 @@ def rescale(tables: Tables, entries: int) -> None:
 
 
 @unrolled
-def class_shares(tables: Tables, shares: Array, classes: int) -> None:
-    """Each class's share of each table."""
-    unit = load(tables.unit, 0)
+def class_shares(totals: Array, units: Array, shares: Array, classes: int) -> None:
+    """Set each class's share of each table. `totals` and `shares` are class × table."""
+    unit = load(units, 0)
     whole = unit * (0.5 * classes)
     for label in range(classes):
-        whole = whole + load(tables.totals, label * TABLES)
+        whole = whole + load(totals, label * TABLES)
     for label in range(classes):
-        store(shares, label * TABLES, (load(tables.totals, label * TABLES) + unit * 0.5) / whole)
+        store(shares, label * TABLES, (unit * 0.5 + load(totals, label * TABLES)) / whole)
 
 
 @inlined
@@ -85,40 +83,16 @@ def is_only_with(tables: Tables, entry: int, label: int) -> bool:
 
 
 @inlined
-def advance(tables: Tables) -> None:
-    """Let all counts fade by one record."""
-    store(tables.unit, 0, load(tables.unit, 0) * load(_GROWTH, 0))
+def add_to_totals(tables: Tables, label: int, amounts: Any) -> None:
+    store(tables.totals, label * TABLES, positive(load(tables.totals, label * TABLES) + amounts))
 
 
 @inlined
-def rewind(tables: Tables, records: int) -> None:
-    for _ in range(records):
-        store(tables.unit, 0, load(tables.unit, 0) * load(_DECAY, 0))
-
-
-@inlined
-def add_to_totals(tables: Tables, label: int, weight: float, wrongness: float) -> Any:
-    """Count one record. Returns what it adds to each of its entries."""
-    amounts = load(tables.unit, 0) * (load(_COUNTS_MISTAKES, 0) * (wrongness - 1) + 1) * weight
-    store(tables.totals, label * TABLES, load(tables.totals, label * TABLES) + amounts)
-    return single(amounts)
-
-
-@inlined
-def floor_at_zero(tables: Tables, entries: int) -> None:
-    for label in range(len(tables.totals)):
-        for table in range(TABLES):
-            tables.totals[label, table] = max(tables.totals[label, table], 0.0)
-            for entry in range(entries):
-                tables.counts[entry, label, table] = max(tables.counts[entry, label, table], 0.0)
-
-
-@inlined
-def count(tables: Tables, entry: int, label: int, amounts: Any) -> bool:
-    """Returns whether the entry had no count with this class."""
+def add(tables: Tables, entry: int, label: int, amounts: Any) -> bool:
+    """Add an amount to each table. Returns whether the entry had no count with this class."""
     at = (entry * tables.counts.shape[1] + label) * TABLES
     before = load(tables.counts, at)
-    store(tables.counts, at, before + amounts)
+    store(tables.counts, at, positive(before + amounts))
     return lane(before, LASTING) == 0
 
 
@@ -133,18 +107,3 @@ def take_back(counts: Array, amount: float) -> None:
     for table in range(1, len(counts)):
         counts[table] *= left / counts[LASTING] if left else 0.0
     counts[LASTING] = left
-
-
-@called
-def pool(counts: Array, kept: int, gone: int) -> None:
-    for label in range(counts.shape[1]):
-        for table in range(TABLES):
-            counts[kept, label, table] += counts[gone, label, table]
-
-
-@called
-def halve(counts: Array, parent: int, child: int) -> None:
-    for label in range(counts.shape[1]):
-        for table in range(TABLES):
-            counts[parent, label, table] *= np.float32(0.5)
-            counts[child, label, table] = counts[parent, label, table]

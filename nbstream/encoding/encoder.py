@@ -26,11 +26,11 @@ class Columns(NamedTuple):
     used: Array
     cap: Array
     table: Array
-    bins: Array
+    bins: Array  # column × bin: its entry
 
     @classmethod
     def empty(cls) -> Self:
-        bins = np.zeros((0, binning.BINS), binning.BIN)
+        bins = np.zeros((0, binning.BINS), np.uint32)
         return cls(np.zeros(1, np.int64), np.zeros(1, np.int64), np.zeros(0, _COLUMN), bins)
 
     def live(self) -> Array:
@@ -168,7 +168,7 @@ def _fix_bins(encoder: Encoder, row: int, edges: Array) -> None:
     column, bins = encoder.columns.table[row], encoder.columns.bins[row]
     binning.begin(column, bins, add_bin(encoder, column))
     for place in range(len(edges)):
-        column["edges"][place], bins[place + 1]["entry"] = edges[place], add_bin(encoder, column)
+        column["edges"][place], bins[place + 1] = edges[place], add_bin(encoder, column)
         column["bins"] += 1
 
 

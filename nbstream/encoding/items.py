@@ -29,8 +29,8 @@ from nbstream.text.tokens import TOKEN_BYTES, is_phrase
 # An unmarked column turns into text once new phrases lead repeated values by this many.
 _PHRASES_FOR_TEXT = 24
 
-# `source` is the item's cell, and `place` its bin. A token's `number` is how often it came.
-ITEM = record(number="f8", entry="u4", column="u4", source="u4", place="u2", kind="u1", active="?")
+# `source` is the item's cell. A token's `number` is how often it came.
+ITEM = record(number="f8", entry="u4", column="u4", source="u4", kind="u1", active="?")
 
 
 @inlined
@@ -139,8 +139,8 @@ def _encode_familiar(encoder: Encoder, row: Row, source: int, items: Array, coun
             if owner["standing"] == TEXT or not column["bins"]:
                 break
             item["number"] = number = min(binning.LARGEST, max(-binning.LARGEST, number_in(cell)))
-            item["place"] = place = binning.locate(column, number)
-            found = signed(encoder.columns.bins[owner["column"], np.uint64(place)]["entry"])
+            place = binning.locate(column, number)
+            found = signed(encoder.columns.bins[owner["column"], np.uint64(place)])
             item["kind"], key = BIN, stir(owner["key"], key)
         elif cell["size"] == MISSING:
             source += 1

@@ -22,7 +22,7 @@ class Renumbering(NamedTuple):
         entries["column"] = self.columns[entries["column"]]
         columns.table["entry"] = self.entries[columns.table["entry"]]
         in_use = np.arange(BINS) < columns.table["bins"][:, None]
-        columns.bins["entry"] = np.where(in_use, self.entries[columns.bins["entry"]], 0)
+        columns.bins[:] = np.where(in_use, self.entries[columns.bins], 0)
 
 
 class Kept(NamedTuple):

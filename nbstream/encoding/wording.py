@@ -44,8 +44,8 @@ def describe(encoder: Encoder, entry: int, record: Mapping[Any, Any]) -> str:
         return f"a {len(text)}-digit number" if text.startswith("#") else f'"{text}"'
     if found["kind"] == CATEGORY:
         return f"{title} = {text}"
-    bins = encoder.columns.bins[found["column"], : column["bins"]]
-    if len(bins) < 2 or entry not in bins["entry"]:
+    edges = [edge for edge in column["edges"].tolist() if edge < math.inf]
+    bins = encoder.columns.bins[found["column"], : len(edges) + 1].tolist()
+    if not edges or entry not in bins:
         return f"{title} = {record[title]}" if title in record else str(title)
-    place = int((bins["entry"] == entry).argmax())
-    return f"{title} {_range(column['edges'][: len(bins) - 1].tolist(), place)}"
+    return f"{title} {_range(edges, bins.index(entry))}"

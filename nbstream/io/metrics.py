@@ -1,13 +1,14 @@
 """The figures that summaries show."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from nbstream.arrays import Array
-from nbstream.counting.scorecard import Scorecard, note_rows
+from nbstream.counting.scorecard import MODEL, REPEAT, SCORED, Scorecard, note_rows
 from nbstream.models.engine import Answers
+from nbstream.streaming.estimates import Estimate
 
 
 def _ratio(part: Any, whole: Any) -> float | None:
@@ -45,6 +46,31 @@ def figures(card: Scorecard, classes: Sequence[Hashable]) -> dict[str, Any]:
         "auc": _mean([own["auc"] for own in per_class]),
         "per_class": per_class,
     }
+
+
+def order_figures(card: Scorecard | None, estimate: Estimate | None) -> dict[str, Any]:
+    """Whether the order of the labels flatters a card's error, and what to expect on new rows."""
+    scored = int(card.timeline[:, SCORED].sum()) if card else 0
+    found: dict[str, Any] = {"last_label_error": None, "flattered_by_order": False}
+    if card and scored:
+        error, repeat = card.timeline[:, [MODEL, REPEAT]].sum(0) / scored
+        if_mixed = 1 - np.square(card.seen / card.seen.sum()).sum()
+        found["last_label_error"] = float(repeat)
+        found["flattered_by_order"] = bool(repeat < 0.7 * if_mixed and repeat <= 1.5 * error + 0.01)
+    return found | {
+        "estimated_error": estimate and estimate.error,
+        "estimated_log_loss": estimate and estimate.log_loss,
+    }
+
+
+def order_notes(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """`order_figures` in words, each with a title."""
+    if found["flattered_by_order"]:
+        repeat = f"guessing the last label has {found['last_label_error']:.2%} error"
+        yield "Caution", f"the order of the labels flatters this error: {repeat}"
+    if found["estimated_error"] is not None:
+        error, loss = found["estimated_error"], found["estimated_log_loss"]
+        yield "On new rows", f"expect about {error:.2%} error and a log-loss of {loss:.3f}"
 
 
 class Scorer:

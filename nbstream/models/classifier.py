@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from river import base
 
-from nbstream.arrays import unflatten
+from nbstream.arrays import flatten
 from nbstream.atomic import replacing
 from nbstream.counting.scorecard import Scorecard
 from nbstream.counting.support import strange_columns
+from nbstream.counting.workspace import FOR_THE_POPULATION, UNANSWERED
 from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.vocabulary import DROPPED
 from nbstream.errors import InputError
@@ -31,7 +32,8 @@ from nbstream.models.labels import (
 )
 from nbstream.models.overview import Overview, notebook_summary, strongest_values
 from nbstream.selection.selector import Swap
-from nbstream.storage import container
+from nbstream.storage import container, schema
+from nbstream.streaming.estimates import Estimate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,9 +45,10 @@ class Classifier(base.Classifier):
     """A subclass calls `_begin`, and then sets `_engine`."""
 
     _kind: str  # Its name in a model file.
-    _engine: Engine
+    _engine: Engine[Any]
 
     def _begin(self, text: options.Names, categorical: options.Names, max_values: int) -> Encoder:
+        self.metadata: dict[str, Any] = {}  # An application's own plain data, saved with the model.
         self.text = options.names(text, "text")
         self.categorical = options.names(categorical, "categorical")
         self.max_values = options.whole(max_values, "max_values", 200, 10**9)
@@ -62,6 +65,12 @@ class Classifier(base.Classifier):
     @property
     def _multiclass(self) -> bool:
         return True
+
+    @property
+    def _raw_memory_usage(self) -> int:
+        """River's own would follow references into the compiler."""
+        with self._engine.lock:
+            return sum(array.nbytes for _, array in flatten(self._engine.state.learnt()))
 
     @property
     def _mutable_attributes(self) -> set[str]:
@@ -139,7 +148,7 @@ class Classifier(base.Classifier):
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """`learn_one` for each row of a frame, an array or a list of dicts."""
         batch = read_batch(X, self._engine.spelled)
-        self._engine.run_batch(batch, check_targets(y, w, len(batch)), answered=False)
+        self._engine.run_batch(batch, check_targets(y, w, len(batch)), UNANSWERED)
 
     def predict_learn_many(self, X: Any, y: Any, w: Any = None) -> Any:
         """Predict each row and then learn it. Returns a frame with a column for each class.
@@ -165,7 +174,7 @@ class Classifier(base.Classifier):
             return engine.run_batch(batch, check_targets(y, w, len(batch)))
         with engine.lock:  # Throughout, so that one subset answers for every row.
             batch = read_batch(X, engine.spelled, engine.active_columns)
-            return engine.run_batch(batch, Targets.unlabelled(len(batch)))
+            return engine.run_batch(batch, Targets.unlabelled(len(batch)), FOR_THE_POPULATION)
 
     @property
     def classes(self) -> list[Hashable]:
@@ -215,6 +224,10 @@ class Classifier(base.Classifier):
         """The latest 100 changes of the active subset, oldest first."""
         return []
 
+    def estimate(self) -> Estimate | None:
+        """None, since only `StreamingNB` keeps the records that an estimate needs."""
+        return None
+
     def ranking(self) -> "pd.DataFrame":
         """Every feature with its χ², df and z, best first, and whether it is active."""
         import pandas as pd
@@ -248,9 +261,11 @@ class Classifier(base.Classifier):
             facts = {
                 "options": self._get_params(),
                 "classes": self.classes,
-                "history": engine.history(),
+                "swaps": self.swaps,
+                "metadata": self.metadata,
             }
-            return bytes(container.encode(self._kind, facts, engine.arrays()))
+            arrays = schema.to_arrays(self._kind, engine.state.learnt())
+            return bytes(container.encode(self._kind, facts, arrays))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model so that `load` carries on exactly where it stopped."""
@@ -263,10 +278,9 @@ class Classifier(base.Classifier):
         model = cls(**{name: tupled(value) for name, value in facts["options"].items()})
         engine, classes = model._engine, dict.fromkeys(tupled(facts["classes"]))
         check_class_count(len(classes))
-        learnt = unflatten(engine.Learnt.empty(), arrays)
-        learnt.check(len(classes))
-        history = tupled(facts["history"])
-        model._engine = type(engine)(learnt, engine.marks, engine.costs, classes, *history)
+        learnt = schema.from_arrays(cls._kind, arrays, len(classes))
+        model._engine = engine.restored(learnt, classes, tupled(facts["swaps"]))
+        model.metadata = dict(facts.get("metadata", {}))
         encoder = model._engine.state.encoder
         encoder.feature_names(encoder.columns.live()["entry"])  # Every name must be readable.
         return model

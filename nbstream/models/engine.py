@@ -4,13 +4,15 @@ import functools
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from nbstream._native.interrupts import uninterrupted
 from nbstream._native.jit import Handle
 from nbstream.arrays import Array, flatten, resized, unflatten
-from nbstream.counting.workspace import FIRST_WIDTH, Rows
+from nbstream.counting.workspace import FIRST_WIDTH, IN_TURN, UNANSWERED, Rows
+from nbstream.encoding.bins import BINS
 from nbstream.encoding.encoder import is_crowded
 from nbstream.encoding.vocabulary import DROPPED
 from nbstream.errors import InputError
@@ -20,11 +22,15 @@ from nbstream.models import kernel
 from nbstream.models.labels import Costs, Targets, check_class_count, check_label
 from nbstream.prefetch import prefetched
 from nbstream.status import MAINTENANCE, NEW_CLASS, NO_ROOM, TOO_LARGE, TOO_WIDE, UNUSUAL
+from nbstream.streaming import state as streaming
 from nbstream.text.listing import listed_early
+from nbstream.textbook import state as textbook
 
 # Each value has counts for each class, so with more classes than this fewer values are kept.
 _CLASSES_AT_FULL_SIZE = 32
 _CHUNKS_PREFETCHED = 3  # So that the second thread has work while the first does maintenance.
+
+S = TypeVar("S", streaming.State, textbook.State)
 
 
 class Answers(NamedTuple):
@@ -35,14 +41,14 @@ class Answers(NamedTuple):
     classes: list[Hashable]
 
 
-class Engine:
+class Engine(Generic[S]):
     """Callers hold `lock` around `attempt` and `run_record`, and while they read the state.
 
     Maintenance runs under the same hold as the record that caused them, so a swap is atomic.
     """
 
-    State: ClassVar[Any]
-    Learnt: ClassVar[Any]
+    state_type: type[S]
+    state: S
 
     def __init__(
         self, learnt: Any, marks: Marks, costs: Costs, classes: Iterable[Hashable] = ()
@@ -51,9 +57,8 @@ class Engine:
         self.marks, self.spelled, self.costs = marks, marks.spelled(), costs
         self.classes = {label: place for place, label in enumerate(classes)}
         self._make_room_for_one(FIRST_WIDTH)
-        self.adopt(self.State.of(learnt))
+        self.adopt(self.state_type.of(learnt))
         self._text_keys = self.state.encoder.text_keys()
-        self.most_keys = int(learnt.columns.cap[0])
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), self.copied()
@@ -61,20 +66,23 @@ class Engine:
     def copied(self) -> tuple[Any, ...]:
         """The arguments that would make a copy."""
         with self.lock:
-            learnt = unflatten(self.Learnt.empty(), self.arrays())
+            learnt = self.state.learnt()
+            learnt = unflatten(learnt, dict(flatten(learnt)))  # A copy, with its padding zeroed.
             return learnt, self.marks, self.costs, list(self.classes), *self.history()
 
-    def arrays(self) -> dict[str, Array]:
-        return dict(flatten(self.state.learnt()))
+    def restored(self, learnt: Any, classes: Iterable[Hashable], swaps: Iterable[Any]) -> Self:
+        """An engine with the same options, and a stored state."""
+        return type(self)(learnt, self.marks, self.costs, classes)
 
     def history(self) -> list[Any]:
         """What else a copy needs, as the last arguments of the constructor."""
         return []
 
-    def adopt(self, state: Any) -> None:
+    def adopt(self, state: S) -> None:
         self._unbind()
-        self._handle, self.state = Handle(state), state
+        self.handle, self.state = Handle(state), state
         self._columns_used = state.encoder.columns.used
+        self.most_keys = int(state.encoder.columns.cap[0])
         self._active_columns: tuple[int, list[Hashable]] = (-1, [])
         self.set_costs(self.costs)
 
@@ -97,29 +105,39 @@ class Engine:
         self.attempt: Callable[..., int] = functools.partial(Engine._bind, weakref.proxy(self))
 
     def _bind(self, *arguments: object) -> int:
-        run = kernel.for_records(self._handle, self._alone)
-        fixed = self._handle.address, self._alone.address, self.spelled, self.classes
+        run = kernel.for_records(self.handle, self._alone)
+        fixed = self.handle.address, self._alone.address, self.spelled, self.classes
         self.attempt = functools.partial(run, *fixed)
         return self.attempt(*arguments)
 
-    def check_width(self, keys: int) -> None:
+    def _caps(self, classes: int) -> tuple[int, int]:
+        """The most values and columns that the model will hold once it has this many classes."""
+        values, columns = int(self.state.encoder.vocabulary.used["cap"][0]), self.most_keys
+        for count in range(max(len(self.classes), _CLASSES_AT_FULL_SIZE), classes):
+            values = max(200, values * count // (count + 1))
+        if classes > max(len(self.classes), _CLASSES_AT_FULL_SIZE):
+            named = int(self.state.encoder.columns.live()["marked"].sum())
+            columns = min(columns, values // (BINS + 4) + 3 * named)
+        return values, columns
+
+    def check_width(self, keys: int, new_classes: int = 0) -> None:
         """With more, the model would forget columns as fast as it learnt them."""
-        if keys > self.most_keys:
+        most = self._caps(len(self.classes) + new_classes)[1]
+        if keys > most:
             raise InputError(
-                f"a record has {keys:,} features, and the model holds {self.most_keys:,}; "
-                "raise max_values, which allows one column for every 20"
+                f"a record has {keys:,} features, and the model holds {most:,}; raise max_values, "
+                f"which allows one column for every 20, up to {_CLASSES_AT_FULL_SIZE} classes"
             )
 
     def add_class(self, label: Hashable) -> int:
         if label not in self.classes:
             check_class_count(len(self.classes) + 1)
-            if (classes := len(self.classes)) >= _CLASSES_AT_FULL_SIZE:
-                used = self.state.encoder.vocabulary.used
-                used["cap"] = max(200, used["cap"][0] * classes // (classes + 1))
-            state = self.state.with_class()
-            self.classes[label] = len(self.classes)
-            self._make_room_for_one(self._room)
-            self.adopt(state)
+            caps, state = self._caps(len(self.classes) + 1), self.state.with_class()
+            with uninterrupted():
+                state.encoder.vocabulary.used["cap"], state.encoder.columns.cap[0] = caps
+                self.classes[label] = len(self.classes)
+                self._make_room_for_one(self._room)
+                self.adopt(state)
         return self.classes[label]
 
     def active_columns(self) -> frozenset[Hashable]:
@@ -164,24 +182,25 @@ class Engine:
                 x = {key: x[key] for key in reading if key in x} if reading else x
                 x, reading = records.made_plain(x, self.spelled), True
             else:
-                self._attend(status)
+                self.attend(status)
             status = status != MAINTENANCE and self.attempt(x, reading, label, weight, answer)
 
     def class_for(self, x: records.Record, y: object) -> int:
         label = check_label(y)
         self.run_record(x, 0, 0.0)  # A refused record must not leave its class behind.
+        self.check_width(len(x), label not in self.classes)
         return self.add_class(label)
 
-    def run_batch(self, batch: Batch, targets: Targets, answered: bool = True) -> Answers:
+    def run_batch(self, batch: Batch, targets: Targets, mode: int = IN_TURN) -> Answers:
         """Predict each row and then learn it."""
-        if batch.width > self.most_keys and targets.weights.any():
-            self.check_width(batch.width)
         with self.lock:
             new = sum(targets.labels[code] not in self.classes for code in targets.taught)
             check_class_count(len(self.classes) + new)
+            if targets.taught:
+                self.check_width(batch.width, new)
             places = np.array([self.classes.get(label, -1) for label in targets.labels], np.int64)
             rows = Rows.of(
-                places, targets.codes, targets.weights, len(self.classes) + new, answered
+                places, targets.codes, targets.weights, len(self.classes) + new, mode != UNANSWERED
             )
             done, classes = 0, len(self.classes)
         chunks = self.chunks_of(batch)
@@ -190,7 +209,7 @@ class Engine:
             with self.lock:
                 if len(self.classes) > classes:  # Another thread has taught some.
                     rows = rows._replace(proba=resized(rows.proba, len(self.classes) + new, axis=1))
-                self._run_chunk(chunk, rows.part(span), targets.labels, answered)
+                self._run_chunk(chunk, rows.part(span), targets.labels, mode)
                 done, classes = span.stop, len(self.classes)
         with self.lock:
             proba = np.ascontiguousarray(rows.proba[:, :classes])
@@ -201,22 +220,24 @@ class Engine:
         lists_early = batch.is_large and len(self._text_keys)
         return listed_early(batch.chunks(), self._text_keys) if lists_early else batch.chunks()
 
-    def _run_chunk(self, chunk: Chunk, rows: Rows, labels: list[Hashable], answered: bool) -> None:
+    def _run_chunk(self, chunk: Chunk, rows: Rows, labels: list[Hashable], mode: int) -> None:
         job = Handle(kernel.Job(chunk, rows))
-        run = kernel.for_rows(self._handle, job)
+        run = kernel.for_rows(self.handle, job)
         row = answers_from = 0
         while row < len(rows.codes):
             # The first row of a class is answered, and then learnt once there is such a class.
             end = answers_from if row < answers_from else len(rows.codes)
-            wanted = answered and row >= answers_from
-            row, status = run(self._handle.address, job.address, row, end, wanted)
+            wanted = mode if row >= answers_from else UNANSWERED
+            row, status = run(self.handle.address, job.address, row, end, wanted)
             if status == NEW_CLASS:
                 code, answers_from = rows.codes[row], row + 1
                 rows.places[code] = self.add_class(labels[code])
             elif status:
-                self._attend(status)
+                self.attend(status)
 
-    def _attend(self, status: int) -> None:
+    @uninterrupted()
+    def attend(self, status: int) -> None:
+        """Do what a kernel asked for. A signal waits, since this changes arrays that must agree."""
         if status == TOO_LARGE:
             self._make_room_for_one(2 * self._room)
         elif status == TOO_WIDE:
@@ -228,4 +249,4 @@ class Engine:
 
     def maintain(self) -> None:
         if is_crowded(self.state.encoder):
-            self.adopt(self.State.of(self.state.learnt().evicted()))
+            self.adopt(self.state.holding(self.state.learnt().evicted()))

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numba import boolean, float64, int64
 
 from nbstream._native import cpython
+from nbstream._native.calls import FLOAT, INT
 from nbstream._native.jit import (
     Handle,
     borrow,
@@ -18,8 +18,14 @@ from nbstream._native.jit import (
     undispatched,
 )
 from nbstream.arrays import Array
-from nbstream.counting.tables import LASTING
-from nbstream.counting.workspace import Rows, Workspace
+from nbstream.counting.workspace import (
+    IN_TURN,
+    UNANSWERED,
+    UNLESS_LEARNT,
+    Rows,
+    balance_costs,
+    decide,
+)
 from nbstream.inputs.cells import Chunk, row_of
 from nbstream.inputs.records import chunk_for, read_record
 from nbstream.status import DONE, MAINTENANCE, NEW_CLASS
@@ -46,36 +52,22 @@ class Job(NamedTuple):
         return cls(chunk_for(cells, 1), rows)
 
 
-@inlined
-def _answer(workspace: Workspace, rows: Rows, row: int) -> None:
-    """Decide for the class whose miss is expected to cost most; of equals, the first taught."""
-    choice, stake = -1, -1.0
-    for label in range(len(workspace.proba)):
-        rows.proba[np.uint64(row), label] = workspace.proba[label]
-        if workspace.proba[label] * workspace.costs[label] > stake:
-            choice, stake = label, workspace.proba[label] * workspace.costs[label]
-    rows.choices[np.uint64(row)] = choice
-
-
 @lean_kernel
-def run_rows(model: Any, job: Any, start: int, end: int, answered: bool) -> tuple[int, int]:
+def run_rows(model: Any, job: Any, start: int, end: int, mode: int) -> tuple[int, int]:
     """Go from row `start` until `end`, or until Python is needed: (next row, status)."""
     state, (chunk, rows) = borrow(model), borrow(job)
     workspace, totals = state.workspace, state.tables.totals
     for row in range(start, end):
-        if workspace.balanced[0]:
-            for label in range(len(totals)):
-                workspace.costs[label] = (
-                    1 / totals[label, LASTING] if totals[label, LASTING] else 0.0
-                )
+        balance_costs(workspace, totals)
         label, weight = rows.places[rows.codes[np.uint64(row)]], rows.weights[np.uint64(row)]
         # The first row of a class is predicted before that exists, as it would be on its own.
         is_new = label < 0 and weight > 0
-        status = _step(state, row_of(chunk, row), label, 0.0 if is_new else weight, answered)
+        own = signed(IN_TURN if weight == 0 else UNANSWERED) if mode == UNLESS_LEARNT else mode
+        status = _step(state, model, row_of(chunk, row), label, 0.0 if is_new else weight, own)
         if status > MAINTENANCE:
             return row, status
-        if answered:
-            _answer(workspace, rows, row)
+        if own:
+            decide(workspace, workspace.proba, rows, row)
         if is_new:
             return row, NEW_CLASS
         if status == MAINTENANCE:
@@ -121,16 +113,17 @@ def run_record(
     )
     if filled < 0:
         return -filled
-    status = run_rows(model, job, signed(0), signed(1), weight == 0)[1]
-    if status == DONE and cpython.address_of(answer) != cpython.none():
+    mode = signed(IN_TURN if cpython.address_of(answer) != cpython.none() else UNANSWERED)
+    status = run_rows(model, job, signed(0), signed(1), mode)[1]
+    if status == DONE and mode:
         _write_answer(rows.proba[0], cpython.address_of(classes), cpython.address_of(answer))
     return status
 
 
 def for_rows(model: Handle, job: Handle) -> Callable[..., tuple[int, int]]:
-    return undispatched(run_rows, model.type, job.type, int64, int64, boolean)
+    return undispatched(run_rows, model.type, job.type, INT, INT, INT)
 
 
 def for_records(model: Handle, job: Handle) -> Callable[..., int]:
     objects = [cpython.OBJECT] * 4
-    return undispatched(run_record, model.type, job.type, *objects, int64, float64, cpython.OBJECT)
+    return undispatched(run_record, model.type, job.type, *objects, INT, FLOAT, cpython.OBJECT)

@@ -1,28 +1,47 @@
 """Opening a saved model of any kind."""
 
 import os
+from typing import TypeVar, overload
 
 from nbstream.errors import ModelFileError
 from nbstream.models.classifier import Classifier
 from nbstream.models.naive_bayes import NaiveBayes
 from nbstream.models.streaming import StreamingNB
-from nbstream.storage import container
+from nbstream.storage import container, format_1
+from nbstream.streaming.replay import refit
 
+C = TypeVar("C", bound=Classifier)
 _KINDS: dict[str, type[Classifier]] = {model._kind: model for model in (StreamingNB, NaiveBayes)}
 
 
 def from_bytes(content: bytes) -> Classifier:
-    """Undo a model's `to_bytes`."""
+    """Undo a model's `to_bytes`, from this release or an earlier one. Raises `ModelFileError`."""
     kind, facts, arrays = container.decode(content)
     if kind not in _KINDS:
         raise ModelFileError(f"it holds a {kind!r:.40}, which this release does not know")
     with container.expecting_sound_content():
-        return _KINDS[kind]._restore(facts, arrays)
+        if container.version_of(content) > 1:
+            return _KINDS[kind]._restore(facts, arrays)
+        model = _KINDS[kind]._restore(*format_1.migrate(kind, facts, arrays))
+        if isinstance(model, StreamingNB) and len(model.classes) > 1:
+            refit(model._engine.handle, format_1.REFITS)
+        return model
 
 
-def load(path: str | os.PathLike[str]) -> Classifier:
-    """Open a file written by `save`. Nothing in it is ever run as code."""
+@overload
+def load(path: str | os.PathLike[str]) -> Classifier: ...
+@overload
+def load(path: str | os.PathLike[str], kind: type[C]) -> C: ...
+def load(path: str | os.PathLike[str], kind: type[Classifier] | None = None) -> Classifier:
+    """Open a file written by `save`. Nothing in it is ever run as code.
+
+    With `kind`, such as `StreamingNB`, the result has that type, and any other model is refused.
+    Raises `ModelFileError` if the file is damaged or is not a model.
+    """
     try:
-        return from_bytes(container.read(path))
+        model = from_bytes(container.read(path))
+        if kind and not isinstance(model, kind):
+            raise ModelFileError(f"it holds a {model._kind}, not a {kind.__name__}")
+        return model
     except ModelFileError as error:
         raise ModelFileError(f"cannot load {os.fspath(path)}: {error}") from None

@@ -5,7 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from nbstream._native.interrupts import uninterrupted
 from nbstream.arrays import Array
+from nbstream.counting.workspace import UNANSWERED
 from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.vocabulary import DROPPED
 from nbstream.errors import InputError
@@ -20,8 +22,8 @@ from nbstream.textbook import scoring, state
 from nbstream.textbook.ranking import lifetime_scores
 
 
-class TextbookEngine(Engine):
-    State, Learnt = state.State, state.Learnt
+class TextbookEngine(Engine[state.State]):
+    state_type = state.State
 
 
 class NaiveBayes(Classifier):
@@ -46,6 +48,7 @@ class NaiveBayes(Classifier):
     """
 
     _kind = "NaiveBayes"
+    _engine: TextbookEngine
 
     def __init__(
         self,
@@ -74,7 +77,7 @@ class NaiveBayes(Classifier):
         """Learn some columns of a table, with numbers cut at `edges` and evidence shrunk."""
         self._start(self._engine.state.encoder.with_fixed_bins(edges), self.costs)
         batch = read_batch(X, self._engine.spelled, lambda: columns)
-        self._engine.run_batch(batch, check_targets(y, None, len(batch)), answered=False)
+        self._engine.run_batch(batch, check_targets(y, None, len(batch)), UNANSWERED)
         current = self._engine.state
         features = current.encoder.features()
         kept = np.array([shares.get(name, 0.0) for name in current.encoder.feature_names(features)])
@@ -97,7 +100,7 @@ class NaiveBayes(Classifier):
         engine = self._engine
         # A copy, so that two models merging each other never hold both locks.
         theirs, _, _, labels = other._engine.copied()
-        with engine.lock:
+        with engine.lock, uninterrupted():
             places = np.array([engine.add_class(label) for label in labels], np.int64)
             engine.adopt(state.State.of(engine.state.learnt().merged(theirs, places)))
             engine.maintain()

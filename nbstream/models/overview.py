@@ -11,6 +11,7 @@ from nbstream.counting.scorecard import Scorecard
 from nbstream.counting.tables import LASTING
 from nbstream.encoding.vocabulary import COLUMN, DROPPED
 from nbstream.encoding.wording import describe
+from nbstream.streaming.estimates import Estimate
 
 MOST_CLASSES, _VALUES_SHOWN = 12, 8
 
@@ -46,6 +47,7 @@ class Overview(NamedTuple):
     activity: Activity | None = None
     card: Scorecard | None = None
     is_a_stream: bool = True
+    estimate: Estimate | None = None
 
 
 def strongest_values(state: Any, classes: list[Hashable]) -> dict[Hashable, list[Value]]:

@@ -1,7 +1,6 @@
 """`StreamingNB`, the classifier that keeps choosing its own features."""
 
 import copy
-import math
 import os
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
@@ -22,10 +21,10 @@ from nbstream.selection.activity import activity
 from nbstream.selection.choice import choose
 from nbstream.selection.selector import Swap
 from nbstream.selection.window import survey
-from nbstream.stats.cuts import METHODS
-from nbstream.streaming.scoring import scaled_shares
+from nbstream.stats.cuts import METHODS, check_installed
+from nbstream.streaming import estimates
+from nbstream.streaming.explaining import breakdown
 
-_EXCEEDING = 2
 _SHOWN, _GONE_SHOWN = 24, 8
 
 
@@ -88,6 +87,7 @@ class StreamingNB(Classifier):
     ) -> None:
         encoder = self._begin(text, categorical, max_values)
         self.selection = options.one_of(selection, "selection", (*METHODS, None))
+        check_installed(selection)
         self.pairs = options.pairs(pairs)
         self.max_pairs = options.whole(max_pairs, "max_pairs", 0, 1000)
         for first, second in self.pairs or ():
@@ -112,32 +112,35 @@ class StreamingNB(Classifier):
     def answer_candidates(self, shared: Record, candidates: Sequence[Record]) -> Candidates:
         """`answer_many` for `shared | candidate`, with the work on `shared` done only once."""
         batch = RecordBatch(candidates, self._engine.spelled)
+        given = RecordBatch([shared], self._engine.spelled)
         for name in set().union(*candidates).intersection(shared):
             raise InputError(f"{name!r} is in both the shared record and a candidate")
-        return self._engine.run_candidates(shared, batch)
+        return self._engine.run_candidates(given, batch)
 
     def threshold(self, label: Hashable, false_positive_rate: float) -> float:
         """The probability of `label` that only this share of other classes' records exceed.
 
-        It comes from what was predicted for their latest records before each was learnt.
-        It is 1 until there are enough of them to keep the promise.
+        It comes from their latest records, each scored without its own label, and suits the
+        answers that the model now gives. It is 1 until there are enough to keep the promise.
         """
         rate = options.amount(false_positive_rate, "false_positive_rate", 1)
-        with self._engine.lock:
-            window, place = self._engine.state.window, self._engine.classes.get(label, -1)
-            places = window.kept()
-            places = places[window.rows["label"][places] != place]
-            # Older scores came from a worse model, so take no more than show the rate.
-            others = window.proba[places[-math.ceil(_EXCEEDING / max(rate, 1e-9)) :]].astype(float)
-        allowed = min(int(rate * (len(others) + 1)), len(others))
-        if not allowed or place < 0:
-            return 1.0
-        return float(np.partition(others[:, place] / others.sum(1).clip(1e-30), -allowed)[-allowed])
+        with (engine := self._engine).lock:
+            if label not in engine.classes:
+                return 1.0
+            return estimates.threshold(engine.state, engine.handle, engine.classes[label], rate)
+
+    def estimate(self) -> estimates.Estimate | None:
+        """The `error` and `log_loss` to expect of the saved model on new records like its latest.
+
+        It does not depend on the order of the labels. It is None until there are two classes.
+        """
+        with (engine := self._engine).lock:
+            return estimates.estimate(engine.state, engine.handle)
 
     def overview(self, card: Scorecard | None = None, since: int = 0) -> Overview:
         with self._engine.lock:
             state, ranking = self._engine.state, self._rank()
-            choice = self.selection and choose(state, self.selection)
+            choice = self.selection and choose(state, self._engine.handle, self.selection)
             cuts = (
                 Cuts(choice.curve, choice.change_points, choice.cut, choice.log_loss)
                 if choice
@@ -155,7 +158,7 @@ class StreamingNB(Classifier):
             return (
                 super()
                 .overview(card or copy.deepcopy(state.card))
-                ._replace(cuts=cuts, activity=history)
+                ._replace(cuts=cuts, estimate=self.estimate(), activity=history)
             )
 
     def _rank(self) -> Ranking:
@@ -163,5 +166,4 @@ class StreamingNB(Classifier):
 
     def _explain(self, x: Record) -> Explanation:
         state = self._engine.state
-        entries, added = scaled_shares(state.sheet, state.weights)
-        return explain(state.encoder, x, self.classes, state.sheet.baseline, entries, added)
+        return explain(state.encoder, x, self.classes, *breakdown(state.scratch, state.weights))

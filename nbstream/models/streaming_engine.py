@@ -1,35 +1,45 @@
-"""The maintenance of a streaming model: thinning its samples and re-selecting its features."""
+"""The maintenance of a streaming model: its sample, drift, bins, active features and pairs."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+import numpy as np
+
+from nbstream._native.calls import run
 from nbstream.arrays import Array
-from nbstream.counting.support import familiarity
+from nbstream.counting.support import support
+from nbstream.counting.workspace import Rows
+from nbstream.encoding.bins import BINS
 from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.pairs import with_pair
 from nbstream.encoding.renumbering import Kept
 from nbstream.inputs.cells import Marks
-from nbstream.inputs.records import Record, RecordBatch
+from nbstream.inputs.records import RecordBatch
 from nbstream.models.engine import Engine
-from nbstream.models.labels import Costs, Targets
-from nbstream.models.options import one_of
+from nbstream.models.labels import Costs
+from nbstream.selection import binning
 from nbstream.selection.activity import note_arrival
 from nbstream.selection.choice import survey_for_choice
+from nbstream.selection.drift import drift_length, forget_if_outdated, respond
 from nbstream.selection.pairing import found_pairs, promising_pairs, spent_pairs
-from nbstream.selection.selector import NEVER, Selector, Swap, schedule_check
+from nbstream.selection.selector import Selector, Swap, schedule_check
 from nbstream.selection.window import Survey
-from nbstream.stats.cuts import METHODS
-from nbstream.streaming import samples, state
+from nbstream.streaming.candidates import CandidateJob, run_candidates
+from nbstream.streaming.cusum import is_alarmed
+from nbstream.streaming.recounting import with_pairs_recounted
+from nbstream.streaming.sample import is_overfull
+from nbstream.streaming.state import Learnt, State
+from nbstream.streaming.step import has_doubled_in_a_run, may_be_outdated
+from nbstream.streaming.weights import HEADS, INPUTS
+
+_SHORTEST_WAIT = 64  # Between two searches for pairs.
+_RUN_FOR_EACH_CLASS = 16  # With many classes, one more is too small a change to select again for.
 
 
-def start(encoder: Encoder, selects: bool, max_pairs: int, window: int, seed: int) -> state.Learnt:
+def start(encoder: Encoder, selects: bool, max_pairs: int, window: int, seed: int) -> Learnt:
     """What a model knows before its first record."""
-    empty = state.State.of(state.Learnt.empty(window, reservoir=max(16, window // 8)))
-    begun = empty._replace(encoder=encoder).with_room()
-    begun.clock["seed"], begun.clock["next_check"] = seed % 2**64, NEVER
-    if selects:
-        begun.clock["max_pairs"] = max_pairs
-        schedule_check(begun)
+    begun = State.of(Learnt.empty(window)).with_encoder(encoder).with_room()
+    begun.clock["seed"], begun.clock["max_pairs"] = seed % 2**64, max_pairs * selects
     return begun.learnt()
 
 
@@ -42,26 +52,28 @@ class Candidates(NamedTuple):
     familiarity: Array
 
 
-class StreamingEngine(Engine):
-    State, Learnt = state.State, state.Learnt
+class StreamingEngine(Engine[State]):
+    state_type = State
 
     def __init__(
         self,
-        learnt: state.Learnt,
+        learnt: Learnt,
         marks: Marks,
         costs: Costs,
         classes: Iterable[Hashable] = (),
         method: str | None = None,
         swaps: Iterable[Iterable[Any]] = (),
     ) -> None:
-        one_of(method, "selection", (*METHODS, None))
         self.selector = Selector(method, (Swap(*swap) for swap in swaps))
         super().__init__(learnt, marks, costs, classes)
+
+    def restored(self, learnt: Learnt, classes: Iterable[Hashable], swaps: Iterable[Any]) -> Self:
+        return type(self)(learnt, self.marks, self.costs, classes, self.selector.method, swaps)
 
     def history(self) -> list[Any]:
         return [self.selector.method, list(self.selector.swaps)]
 
-    def adopt(self, state: Any) -> None:
+    def adopt(self, state: State) -> None:
         super().adopt(state)
         self.selector.ids_changed()
         self._survey: Survey | None = None
@@ -72,19 +84,35 @@ class StreamingEngine(Engine):
         return self._survey
 
     def maintain(self) -> None:
-        for sample in self.state.window, self.state.reservoir:
-            if samples.is_overfull(sample):
-                sample.thin()
-        clock = self.state.clock[0]
-        may_search = clock["max_pairs"] and clock["now"] >= max(
-            clock["next_search"], clock["next_check"]
-        )
-        self._survey = None
-        if self.selector.maintain(self.state, self._surveyed):
-            self._active_columns = (-1, [])
-        if may_search:
-            self._renew_pairs()
+        clock, self._survey = self.state.clock[0], None
+        if is_overfull(self.state.sample):
+            self.state.sample.thin(self.state.sample_shares())
+        if is_alarmed(self.state.cusum) and (length := drift_length(self.state)):
+            respond(self.state, length)
+        if may_be_outdated(clock):
+            forget_if_outdated(self.state, self.handle)
+        has_doubled = has_doubled_in_a_run(clock, self.state.card)
+        if has_doubled and clock["run"] >= _RUN_FOR_EACH_CLASS * len(self.classes):
+            clock["next_search"] = clock["next_selection"] = clock["now"]
+        if has_doubled or clock["now"] >= clock["next_check"]:
+            self._renew_bins(is_strict=has_doubled)
+            if self.selector.maintain(self.state, self.handle, self._surveyed):
+                self._active_columns = (-1, [])
+            if clock["max_pairs"] and clock["now"] >= clock["next_search"]:
+                self._renew_pairs()
+            schedule_check(self.state, self.selector.method is not None)
         super().maintain()
+
+    def _renew_bins(self, is_strict: bool) -> None:
+        uneven, encoder = binning.uneven_columns(self.state, is_strict), self.state.encoder
+        if not uneven.any():
+            return
+        more = int((BINS - encoder.columns.live()["bins"][uneven]).sum())
+        if len(encoder.vocabulary.live()) + more > len(encoder.vocabulary.entries):
+            self.adopt(self.state.with_encoder(encoder.with_room(more)))
+        binning.recut(self.state, uneven)
+        if uneven[encoder.pairs["first"]].any() or uneven[encoder.pairs["second"]].any():
+            self.adopt(with_pairs_recounted(self.state))
 
     def _renew_pairs(self) -> None:
         """Forget the pairs that the search found and that no longer help, and look for others."""
@@ -92,35 +120,34 @@ class StreamingEngine(Engine):
         stays = ~spent_pairs(self.state, self._surveyed)
         if not stays.all():
             kept = Kept(stays[encoder.vocabulary.live()["column"]], stays)
-            self.adopt(state.State.of(self.state.learnt().keeping(kept)))
+            self.adopt(self.state.holding(self.state.learnt().keeping(kept)))
             encoder = self.state.encoder
         room = int(clock["max_pairs"] - found_pairs(encoder).sum())
-        found = promising_pairs(self.state, room, self._surveyed) if room > 0 else []
+        found = promising_pairs(self.state, self.handle, room, self._surveyed) if room > 0 else []
         for rows in found:
             first, second = sorted(
                 encoder.feature_names(encoder.columns.table["entry"][list(rows)]), key=str
             )
             encoder = with_pair(encoder, first, second, named=False)
         if found:
-            self.adopt(self.state._replace(encoder=encoder).with_room())
-            self.state.weights.loosen()
+            self.adopt(with_pairs_recounted(self.state.with_encoder(encoder).with_room()))
+            for head in range(HEADS):
+                self.state.weights.linear.loosen(head)
             note_arrival(self.state, encoder.columns.live()["entry"][-len(found) :])
-        clock["next_search"] = clock["now"] + self.state.age() // (4 if found else 1)
+        # One interaction makes others likely, and they show only once it is in the model.
+        wait = self.state.age() // (4 if found_pairs(self.state.encoder).any() else 1)
+        clock["next_search"] = clock["now"] + max(_SHORTEST_WAIT, wait)
 
-    def run_candidates(self, shared: Record, batch: RecordBatch) -> Candidates:
-        """The shared record is encoded and scored once, and then stays on the workspace."""
+    def run_candidates(self, shared: RecordBatch, batch: RecordBatch) -> Candidates:
+        """Answer for the one row of `shared` together with each row of `batch`."""
         with self.lock:
-            while True:
-                self.run_record(shared, 0, 0.0)
-                workspace, sheet = self.state.workspace, self.state.sheet
-                sheet.given[0], sheet.given_inputs[:] = (
-                    (workspace.width[0], sheet.used[1]),
-                    sheet.inputs,
-                )
-                try:
-                    answers = self.run_batch(batch, Targets.unlabelled(len(batch)))
-                finally:
-                    sheet.given[0], sheet.given_inputs[:] = (0, 0), 0
-                if self.state.workspace is workspace:  # Or a wide candidate needed a new one.
-                    counts = familiarity(self.state.encoder, self.state.tables, batch)
-                    return Candidates(*answers, counts)
+            classes, (given,), done = len(self.classes), shared.chunks(), 0
+            nothing = np.zeros(1, np.int64), np.zeros(len(batch), np.int64), np.zeros(len(batch))
+            rows, inputs = Rows.of(*nothing, classes), np.zeros((classes, INPUTS))
+            for chunk in batch.chunks():
+                span = slice(done, done := done + len(chunk.bounds) - 1)
+                job = CandidateJob(given, chunk, rows.part(span), inputs)
+                while status := run(run_candidates, self.handle, job):
+                    self.attend(status)
+            counts = support(self.state.encoder, self.state.tables, batch)
+            return Candidates(rows.proba, rows.choices, list(self.classes), counts)

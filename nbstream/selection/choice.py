@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nbstream._native.jit import Handle
 from nbstream.arrays import Array
 from nbstream.encoding.vocabulary import CHOSEN, DROPPED, TOKEN, UNJUDGED
 from nbstream.selection.judge import Verdict
@@ -12,15 +13,17 @@ from nbstream.selection.window import Survey, survey
 from nbstream.stats.chi2 import Scores
 from nbstream.stats.cuts import change_points, thinned
 from nbstream.stats.fdr import RATE, discoveries, log_p_values
+from nbstream.streaming.replay import LeftOut, left_out
 from nbstream.streaming.state import State
 
 # Below this many records outside its commonest level, χ² says little about a feature.
 # Such features stay active. The bar is higher for tokens, since rare words matter together.
 _ENOUGH_VARIETY, _ENOUGH_FOR_A_TOKEN = 8, 32
-_ENOUGH_HELD_OUT, _ROWS_FOR_A_LEVEL, _ROWS_FOR_RECURRING = 5, 8, 128
+_ENOUGH_HELD_OUT, _ROWS_FOR_A_LEVEL, _FEWEST_HELD_OUT = 5, 8, 16
 _MOST_CUTS, _GRID, _LOOSEST_RATE = 8, 128, 0.4
 # The standard errors by which a cut must beat the false-discovery line to replace it.
 _MARGIN_TO_KEEP_MORE, _MARGIN_TO_KEEP_LESS = 0.5, 2.5
+_JUDGING_BUDGET = 20_000  # Entries.
 _NEVER = 255
 
 
@@ -65,23 +68,21 @@ def _constant(state: State, scores: Scores) -> Array:
     return features[np.bincount(entries["feature"])[features] <= 2]
 
 
-def _too_fine(state: State, found: Survey) -> Array:
+def _too_fine(state: State, found: Survey, scored: LeftOut) -> Array:
     """Columns such as item ids, with more values than a window can test, but whose values recur."""
     levels = found.scores.df / max(1, len(state.tables.totals) - 1)
     is_fine = levels > max(_ENOUGH_FOR_A_TOKEN, found.rows / _ROWS_FOR_A_LEVEL)
     if is_fine.any():
-        # The reservoir lists only values that had been seen before.
-        reservoir, owners = state.reservoir.trimmed(), state.encoder.vocabulary.live()["feature"]
-        latest = reservoir.rows[-_ROWS_FOR_RECURRING:]
-        held = owners[reservoir.entries[latest["start"][0] :]]
+        owners = state.encoder.vocabulary.live()["feature"]
+        held = owners[scored.entries[: scored.ends[-1]]]
         recurring = np.bincount(held, minlength=len(owners))[found.scores.features]
-        is_fine &= recurring > len(latest) / 2
+        is_fine &= recurring > len(scored.places) / 2
     return is_fine
 
 
 def _rate(state: State, rows: int, method: str) -> float:
     """On few records a strict line would miss most of the signal, so it starts out lenient."""
-    half = int(state.window.used["limit"][0]) / 2
+    half = state.sample.window / 2
     return RATE if method == "fdr" else min(max(RATE * half / rows, RATE), _LOOSEST_RATE)
 
 
@@ -89,14 +90,22 @@ def survey_for_choice(state: State) -> Survey:
     return survey(state, _ENOUGH_FOR_A_TOKEN)
 
 
-def choose(state: State, method: str, found: Survey | None = None) -> Choice | None:
+def choose(state: State, model: Handle, method: str, found: Survey | None = None) -> Choice | None:
     """The new standing of each feature, or None if there is too little to go on."""
-    entries, held_out = state.encoder.vocabulary.live(), state.reservoir.current()
+    entries, sample = state.encoder.vocabulary.live(), state.sample
+    rows = max(_FEWEST_HELD_OUT, sample.window // 8)
+    held_out = sample.latest(rows, state.sample_shares(), state.epoch(), held_out=1)
     found = found or survey_for_choice(state)
     scores = found.scores
     has_news = scores.df.any() or (found.classes > 1 and len(found.silent))
     if len(held_out) < _ENOUGH_HELD_OUT or not has_news:
         return None
+    sizes = sample.rows["size"][held_out]
+    if sizes.sum() > _JUDGING_BUDGET:  # Wide records are slow to score, so take a spread of them.
+        held_out = held_out[
+            :: min(math.ceil(sizes.sum() / _JUDGING_BUDGET), 4, 1 + len(sizes) // 64)
+        ]
+    scored = left_out(model, sample, held_out, with_shares=True)
     useless = np.concatenate([found.silent, _constant(state, scores)])
 
     # A feature's tier is the first candidate to include it.
@@ -107,7 +116,7 @@ def choose(state: State, method: str, found: Survey | None = None) -> Choice | N
     usable = tiers[scores.features] == 0
     is_token = entries["kind"][scores.features] == TOKEN
     judged = scores.variety >= np.where(is_token, _ENOUGH_FOR_A_TOKEN, _ENOUGH_VARIETY)
-    judged &= ~_too_fine(state, found)
+    judged &= ~_too_fine(state, found, scored)
     ranked = scores.take(usable & judged)
     merit = -log_p_values(ranked.chi2, ranked.df) if method == "fdr" else ranked.z
     ranked = ranked.take(best_first(merit, entries["key"][ranked.features]))
@@ -119,7 +128,7 @@ def choose(state: State, method: str, found: Survey | None = None) -> Choice | N
     rivals = () if method == "fdr" else (*thinned(cuts, _MOST_CUTS), len(ranked.z))
     sizes = np.array(sorted({line, *rivals}))
     tiers[ranked.features] = sizes.searchsorted(np.arange(len(ranked.z)), side="right")
-    verdict = Verdict(state.reservoir, held_out, entries, tiers, len(sizes))
+    verdict = Verdict(state, scored, tiers, len(sizes))
     cut = int(sizes[_winner(verdict, int(sizes.searchsorted(line)))])
 
     # A feature that was chosen stays so while it thins out, so that its silence is noticed.

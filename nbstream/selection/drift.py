@@ -3,18 +3,23 @@
 import functools
 import importlib.machinery
 import importlib.util
+import math
 from typing import Any
 
 import numpy as np
 
+from nbstream._native.jit import Handle, kernel
 from nbstream.arrays import Array
 from nbstream.counting.scorecard import DRIFTS
-from nbstream.streaming.cusum import ALARM, Watch
+from nbstream.counting.tables import LASTING_RESIDUALS
+from nbstream.streaming import constants as c
+from nbstream.streaming.replay import refit
 from nbstream.streaming.state import State
+from nbstream.streaming.weights import POPULATION_HEAD, RECENT_HEAD
 
-# Only the recent tables fade, so a false alarm loses nothing that was slow to learn.
-_RECENT_KEPT = 0.25
 _WORTH_ASKING = 4.0  # Standard errors. ADWIN wants more than this, and is slow to say no.
+_BEFORE_THE_RISE = 64  # Records.
+_REFITS = 4  # Passes over the sample.
 
 
 @functools.cache
@@ -28,38 +33,76 @@ def _adwin() -> Any:
     return module.ADWIN
 
 
-def _steepest_rise(losses: Array) -> float:
-    """From the earlier losses to the later, in standard errors, wherever they are split."""
-    before = np.arange(1, len(losses))
-    shortfall = (losses.mean(dtype=float) - losses[:-1]).cumsum()
-    variances = (losses.var() + 1e-12) * before * before[::-1] / len(losses)
-    return float((shortfall / np.sqrt(variances)).max(initial=0))
+@kernel
+def _steepest_rise(losses: Array) -> tuple[float, int]:
+    """The largest rise from the earlier losses to the later, in standard errors, and its place."""
+    count, mean, variance, shortfall, steepest = len(losses), 0.0, 1e-12, 0.0, 0.0
+    place = 0
+    for loss in losses:
+        mean += loss / count
+    for loss in losses:
+        variance += (loss - mean) ** 2 / count
+    for before in range(1, count):
+        shortfall += mean - losses[before - 1]
+        rise = shortfall / math.sqrt(variance * before * (count - before) / count)
+        if rise > steepest:
+            steepest, place = rise, before
+    return steepest, place
 
 
-def drift_length(watch: Watch) -> int:
-    """For how many records the loss has been up, or 0 if ADWIN finds no rise.
+def _is_grouped(labels: Array) -> bool:
+    """Whether the class changes far less often than in mixed order: Wald and Wolfowitz's test."""
+    shares = np.bincount(labels) / len(labels)
+    changes = np.count_nonzero(labels[1:] != labels[:-1])
+    return bool(changes <= c.GROUPED * len(labels) * (1 - shares @ shares))
 
-    Asking a fresh detector about the stored losses leaves none of River's state to save, and
-    costs nothing while the kernel's own watch is quiet.
+
+def drift_length(state: State) -> int:
+    """For how many records the loss has been up, or 0 if that is no drift.
+
+    Asking a fresh ADWIN about the stored losses leaves none of River's state to save, and costs
+    nothing while the CUSUM is quiet.
     """
-    losses = watch.history()
-    if len(losses) > 1 and _steepest_rise(losses) > _WORTH_ASKING:
+    losses, level = state.cusum.history(), state.cusum.level
+    length = int(level["run"][0])
+    if _steepest_rise(losses)[0] > _WORTH_ASKING:
+        if _is_grouped(state.sample.live()["label"][-length - _BEFORE_THE_RISE :]):
+            level["excess"] = level["run"] = 0  # The end of a run of one class explains it.
+            return 0
         detector = _adwin()(clock=len(losses))
         for loss in losses.tolist():
             detector.update(loss)
         if detector.drift_detected and detector.estimation > losses.mean():
-            return int(watch.level["run"][0])
-    watch.level["excess"] = ALARM / 2  # Ask again soon, if the loss stays up.
+            return length
+    level["excess"] = c.CUSUM_ALARM / 2  # Ask again soon, if the loss stays up.
     return 0
 
 
 def respond(state: State, length: int) -> None:
-    """Cut the window and the reservoir back to the drift, and let the weights move freely."""
+    """Choose from the records since the drift, and let the recent head move freely."""
     clock = state.clock[0]
     clock["epoch"], clock["drifted"] = clock["now"] - length, True
-    state.window.used["since"] = state.reservoir.used["since"] = clock["epoch"]
-    clock["next_search"] = clock["now"]
+    clock["next_search"] = clock["next_selection"] = clock["next_check"] = clock["now"]
     state.card.latest_period()[DRIFTS] += 1
-    state.watch.level.fill(0)
-    state.tables.fade_recent(_RECENT_KEPT)
-    state.weights.loosen()
+    state.cusum.level.fill(0)
+    state.tables.fade_recent(c.RECENT_KEPT_ON_DRIFT)
+    state.weights.linear.loosen(RECENT_HEAD)
+
+
+def forget_if_outdated(state: State, model: Handle) -> None:
+    """Refit the population head to the records since a lasting change that has left it behind.
+
+    The recent head may follow a change so quickly that the CUSUM never sees it.
+    """
+    sample, rows = state.sample, state.sample.live()
+    latest = np.arange(len(rows))[-c.LASTING_CHANGE :]
+    labels, wrong = rows["label"][latest], rows["residual"][latest].sum()
+    by_prior, promptly = 1 - state.class_shares()[labels], 1 - sample.proba[latest, labels].clip(0)
+    if wrong <= max(by_prior.sum(), c.OUTDATED * promptly.sum()) or _is_grouped(labels):
+        return
+    rise, start = _steepest_rise(rows["residual"].copy())
+    if rise > _WORTH_ASKING and len(rows) - start >= c.LASTING_CHANGE:
+        sample.thin(state.sample_shares(), since=int(rows["time"][start]))
+        state.tables.unit[LASTING_RESIDUALS] /= c.RESIDUALS_KEPT_ON_CHANGE
+        state.weights.linear.loosen(POPULATION_HEAD)
+        refit(model, _REFITS)

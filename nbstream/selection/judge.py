@@ -5,41 +5,36 @@ import math
 import numpy as np
 
 from nbstream._native.jit import kernel, signed
-from nbstream._native.memory import prefetch
 from nbstream.arrays import Array
 from nbstream.counting.maths import quick_log, softmax
 from nbstream.encoding.vocabulary import TOKEN
-from nbstream.streaming.samples import Sample
+from nbstream.streaming.replay import LeftOut
+from nbstream.streaming.state import State
 
 _REFITS, _SETTLED = 4, 0.02
 _FLOOR = 1e-4  # One record must not decide alone.
 
 
 @kernel
-def _evidence(
-    reservoir: Sample, places: Array, vocabulary: Array, tiers: Array, candidates: int
-) -> Array:
+def _evidence(scored: LeftOut, vocabulary: Array, tiers: Array, candidates: int) -> Array:
     """candidate × row × class. Candidate i holds the features whose tier is at most i."""
-    classes = reservoir.shares.shape[1]
-    summed = np.zeros((candidates, len(places), classes))
+    rows, classes = scored.proba.shape
+    summed = np.zeros((candidates, rows, classes))
     plain, text = np.zeros((candidates + 1, classes)), np.zeros((candidates + 1, classes))
     tokens = np.zeros(candidates + 1, np.int64)
-    for out in range(len(places)):
-        row = reservoir.rows[places[out]]
-        end = row["start"] + row["size"]
-        for held in reservoir.entries[row["start"] : end]:
-            prefetch(vocabulary, held)
-        for at in range(np.uint64(row["start"]), np.uint64(end)):
-            entry, after = vocabulary[reservoir.entries[at]], signed(at) + 1
+    for out in range(rows):
+        start, end = scored.ends[out - 1] if out else 0, scored.ends[out]
+        for at in range(np.uint64(start), np.uint64(end)):
+            entry, after = vocabulary[scored.entries[at]], signed(at) + 1
             tier = np.uint64(min(tiers[entry["feature"]], candidates))
             if entry["kind"] < TOKEN:
                 for label in range(1, classes):  # Shares are relative to the first class.
-                    plain[tier, label] += reservoir.shares[at, label]
+                    plain[tier, label] += scored.shares[at, label]
                 continue
             tokens[tier] += 1
             for label in range(1, classes):
-                text[tier, label] += reservoir.shares[at, label]
-            if after == end or vocabulary[reservoir.entries[after]]["column"] != entry["column"]:
+                text[tier, label] += scored.shares[at, label]
+            if after == end or vocabulary[scored.entries[after]]["column"] != entry["column"]:
                 for label in range(classes):
                     total = heard = 0.0
                     for size in range(candidates):
@@ -104,19 +99,17 @@ def _refitted_losses(evidence: Array, baselines: Array, labels: Array, weights: 
 class Verdict:
     """Nested candidates judged on the same held-out records."""
 
-    def __init__(
-        self, reservoir: Sample, places: Array, vocabulary: Array, tiers: Array, candidates: int
-    ) -> None:
-        rows = reservoir.rows[places]
-        weights = reservoir.fair_weights(places)
-        weights /= weights.mean()
-        baselines = np.log(reservoir.proba[places].astype(float) + 1e-9)
-        labels = rows["label"].copy()
-        self._weights = weights / len(rows)
+    def __init__(self, state: State, scored: LeftOut, tiers: Array, candidates: int) -> None:
+        weights = state.sample.fair_weights(scored.places, state.class_shares())
+        labels, vocabulary = (
+            state.sample.rows["label"][scored.places],
+            state.encoder.vocabulary.entries,
+        )
+        self._weights = weights / len(labels)
         self._losses = np.array(
             [
-                _refitted_losses(evidence, baselines, labels, weights)
-                for evidence in _evidence(reservoir, places, vocabulary, tiers, candidates)
+                _refitted_losses(evidence, scored.baselines, labels, weights)
+                for evidence in _evidence(scored, vocabulary, tiers, candidates)
             ]
         )
         self.log_loss: Array = (self._losses * self._weights).sum(1)

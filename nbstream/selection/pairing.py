@@ -8,13 +8,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nbstream._native.jit import inlined, kernel
+from nbstream._native.jit import Handle, inlined, kernel
 from nbstream._native.simd import LANES, load, single, store, summed
 from nbstream.arrays import Array
 from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.vocabulary import DROPPED, TEXT, TOKEN
 from nbstream.selection.window import Survey
-from nbstream.streaming.samples import Sample
+from nbstream.streaming.replay import left_out
+from nbstream.streaming.sample import Sample, span_of
 from nbstream.streaming.state import State
 
 _MOST_COLUMNS, _LEVELS = 48, 32
@@ -24,13 +25,13 @@ _LEAST_GAIN = 0.015  # As a share of the log-loss.
 
 
 @kernel
-def _levels(window: Sample, places: Array, vocabulary: Array, slots: Array, count: int) -> Array:
+def _levels(sample: Sample, places: Array, vocabulary: Array, slots: Array, count: int) -> Array:
     """column × row. 0 is absence, and the last level stands for all that came later."""
     codes = np.zeros((count, len(places)), np.uint8)
     level_of, used = np.zeros(len(vocabulary), np.uint8), np.zeros(count, np.uint8)
     for at in range(len(places)):
-        row = window.rows[places[at]]
-        for entry in window.entries[row["start"] : row["start"] + row["size"]]:
+        row = sample.rows[places[at]]
+        for entry in sample.entries[span_of(row)]:
             slot = slots[vocabulary[entry]["column"]]
             if slot >= 0 and vocabulary[entry]["kind"] < TOKEN:
                 if not level_of[entry]:
@@ -112,29 +113,31 @@ def spent_pairs(state: State, surveyed: Callable[[], Survey]) -> Array:
 
 
 def promising_pairs(
-    state: State, room: int, surveyed: Callable[[], Survey]
+    state: State, model: Handle, room: int, surveyed: Callable[[], Survey]
 ) -> list[tuple[int, int]]:
     """Rows of the column table, best pair first."""
-    encoder, window, classes = state.encoder, state.window, len(state.tables.totals)
+    encoder, sample, classes = state.encoder, state.sample, len(state.tables.totals)
     if classes < 2 or state.age() < _FEWEST_ROWS:
         return []
     columns = _columns_to_try(state, surveyed)
     work = len(columns) ** 2 // 2 * (1 if classes == 2 else classes)
-    places = window.current()[-(_BUDGET // max(1, work) + 1) :]
+    shares, most = state.class_shares(), min(_BUDGET // max(1, work) + 1, sample.window)
+    places = sample.latest(most, shares, state.epoch())
     if len(columns) < 2 or len(places) < _FEWEST_ROWS:
         return []
     slots = np.full(len(encoder.columns.live()), -1)
     slots[columns] = np.arange(len(columns))
-    codes = _levels(window, places, encoder.vocabulary.live(), slots, len(columns))
-    rows, proba = window.rows[places], window.proba[places].astype(float)
+    codes = _levels(sample, places, encoder.vocabulary.live(), slots, len(columns))
+    rows, proba = sample.rows[places], left_out(model, sample, places).proba
+    weights = sample.fair_weights(places, shares)
     is_label = rows["label"][:, None] == np.arange(classes)
-    errors = (is_label - proba) * (rows["weight"] / rows["weight"].mean())[:, None]
+    errors = (is_label - proba) * weights[:, None]
     errors = errors.T[: 1 if classes == 2 else classes].astype(np.float32, order="C")
     z, gain = _interactions(codes, codes.max(1) + np.int64(1), errors)
-    loss = -np.log(proba[is_label].clip(0.01)).sum()
-    taken = {frozenset(pair) for pair in encoder.pairs[["first", "second"]].tolist()}
+    loss = -np.log(proba[is_label].clip(0.01)) @ weights
     luck = math.sqrt(2 * math.log(len(columns) ** 2 / 2))  # About the best z among useless pairs.
     a, b = np.nonzero((z > luck) & (gain > _LEAST_GAIN * loss))
     order = np.argsort(-gain[a, b], kind="stable")
     found = zip(columns[a[order]].tolist(), columns[b[order]].tolist(), strict=True)
+    taken = {frozenset(pair) for pair in encoder.pairs[["first", "second"]].tolist()}
     return [pair for pair in found if frozenset(pair) not in taken][: min(room, _MOST_AT_ONCE)]

@@ -6,22 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nbstream._native.jit import Handle
 from nbstream.arrays import Array
 from nbstream.counting.scorecard import SWAPS
 from nbstream.encoding.vocabulary import CHOSEN, DROPPED
 from nbstream.selection.activity import note_swap
-from nbstream.selection.choice import choose
-from nbstream.selection.drift import drift_length, respond
-from nbstream.selection.window import Survey, silence_began
-from nbstream.streaming.cusum import is_alarmed
-from nbstream.streaming.samples import all_occur
+from nbstream.selection.choice import Choice, choose
+from nbstream.selection.window import Survey, all_occur_lately
+from nbstream.streaming import constants as c
 from nbstream.streaming.state import State
 
-NEVER = np.iinfo(np.int64).max
 _SHORTEST_WAIT, _MOST_WINDOWS_WAITED = 16, 16
-# Just after the start or a drift the reservoir is empty, and worth a larger share of records.
-# While the next selection is far off, it needs only a trickle.
-_EAGER_HOLDOUT, _STEADY_HOLDOUT, _IDLE_HOLDOUT = 0.25, 0.125, 0.02
+# Just after the start or a drift few records are held out, so a larger share of new ones are.
+_EAGER_HOLDOUT, _STEADY_HOLDOUT = 0.25, 0.125
 _SWAPS_KEPT, _NAMES_KEPT = 100, 50
 
 
@@ -35,8 +32,8 @@ class Swap(NamedTuple):
     added_count: int
     removed_count: int
     cut: int  # The winner: how many of the ranked features it keeps.
-    log_loss: dict[int, float]  # The reservoir's verdict on each candidate cut.
-    judged_on: int  # How many held-out records gave that verdict.
+    log_loss: dict[int, float]  # Each candidate cut's, on the held-out records.
+    judged_on: int  # How many held-out records there were.
 
 
 class Selector:
@@ -50,59 +47,55 @@ class Selector:
     def ids_changed(self) -> None:
         self._chosen = None
 
-    def maintain(self, state: State, surveyed: Callable[[], Survey]) -> bool:
-        """Do what is due after a record. Returns whether the subset was swapped."""
+    def maintain(self, state: State, model: Handle, surveyed: Callable[[], Survey]) -> bool:
+        """Select, if that is due. Returns whether the subset was swapped."""
         clock = state.clock[0]
-        if is_alarmed(state.watch) and (length := drift_length(state.watch)):
-            respond(state, length)
-            if clock["next_check"] != NEVER:
-                clock["next_check"] = clock["next_selection"] = clock["now"]
-        if clock["now"] < clock["next_check"] or self.method is None:
+        if self.method is None:
             return False
-        swap = None
-        if clock["now"] >= clock["next_selection"] or self._one_fell_silent(state):
-            swap = _swap(state, self.method, surveyed())
-            self._chosen = None
-            clock["next_selection"] = clock["now"] + _wait(state)
-        schedule_check(state)
+        is_young = state.age() < state.sample.window // 2
+        clock["holdout"] = _EAGER_HOLDOUT if is_young else _STEADY_HOLDOUT
+        if clock["now"] < clock["next_selection"] and not self._one_fell_silent(state):
+            return False
+        choice = choose(state, model, self.method, surveyed())
+        swap = choice and _swap(state, choice)
+        self._chosen, clock["next_selection"] = None, clock["now"] + _wait(state)
         if swap:
             self.swaps.append(swap)
         return swap is not None
 
     def _one_fell_silent(self, state: State) -> bool:
-        entries = state.encoder.vocabulary.live()
         if self._chosen is None:
-            self._chosen = np.flatnonzero(entries["standing"] == CHOSEN)
-        return not all_occur(state.window, self._chosen, entries, silence_began(state))
+            self._chosen = np.flatnonzero(state.encoder.vocabulary.live()["standing"] == CHOSEN)
+        return not all_occur_lately(state, self._chosen)
 
 
 def _wait(state: State) -> int:
     """Short at the start and after a drift, and longer the longer the stream has been steady."""
-    age, window = state.age(), int(state.window.used["limit"][0])
+    age, window = state.age(), state.sample.window
     patience = min(max(window, age // 8), _MOST_WINDOWS_WAITED * window)
-    return min(max(_SHORTEST_WAIT, age // 4), patience)
+    return min(max(_SHORTEST_WAIT, age // (4 if state.epoch() else 2)), patience)
 
 
-def schedule_check(state: State) -> None:
+def schedule_check(state: State, selects: bool) -> None:
     """Look twice a window even while waiting, so that a silent feature goes within one."""
-    clock, half = state.clock[0], state.window.used["limit"][0] // 2
-    clock["next_check"] = min(clock["next_selection"], clock["now"] + half)
-    steady = _IDLE_HOLDOUT if clock["next_selection"] > clock["now"] + 4 * half else _STEADY_HOLDOUT
-    clock["holdout"] = _EAGER_HOLDOUT if state.age() < half else steady
+    clock = state.clock[0]
+    due = clock["next_selection"] if selects else clock["now"] + _wait(state)
+    due = min(due, clock["next_search"]) if clock["max_pairs"] else due
+    soon = max(state.age(), _SHORTEST_WAIT // 2)  # For the first bins.
+    clock["next_check"] = min(due, clock["now"] + min(soon, state.sample.window // 2))
 
 
-def _swap(state: State, method: str, found: Survey) -> Swap | None:
-    """Choose a subset and make it the active one. Returns None if nothing changed."""
-    choice = choose(state, method, found)
-    if choice is None:
-        return None
+def _swap(state: State, choice: Choice) -> Swap | None:
+    """Make a subset the active one. Returns None if nothing changed."""
     reason = "drift" if state.clock["drifted"][0] else "schedule"
     state.clock["drifted"] = False
     standing = state.encoder.vocabulary.entries["standing"]
     was_active, is_active = standing[choice.features] != DROPPED, choice.standings != DROPPED
-    standing[choice.features] = choice.standings
+    may_drop = not state.epoch() or state.age() >= min(c.LASTING_DRIFT, state.sample.window // 2)
+    is_changed = is_active | may_drop
+    standing[choice.features[is_changed]] = choice.standings[is_changed]
     added = choice.features[is_active & ~was_active]
-    removed = choice.features[was_active & ~is_active]
+    removed = choice.features[was_active & ~is_active & may_drop]
     if not len(added) and not len(removed):
         return None
     note_swap(state, added, removed)

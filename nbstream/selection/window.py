@@ -8,7 +8,7 @@ from nbstream._native.jit import kernel
 from nbstream.arrays import Array
 from nbstream.encoding.vocabulary import CHOSEN, DROPPED, TEXT, TOKEN
 from nbstream.stats.chi2 import Scores, pearson, standardised
-from nbstream.streaming.samples import Sample
+from nbstream.streaming.sample import Sample, span_of
 from nbstream.streaming.state import State
 
 _LATELY = 32  # A tally counts records below this bit, and recent records from it up.
@@ -23,19 +23,38 @@ class Survey(NamedTuple):
     silent: Array  # The chosen or dropped ones that have not appeared for half a window.
 
 
-def silence_began(state: State) -> int:
-    return int(state.clock["now"][0] - state.window.used["limit"][0] // 2)
+def _lately(state: State) -> Array:
+    """The rows of the last half window. A run of one class silences no other's features."""
+    return state.sample.latest(state.sample.window // 2, state.class_shares())
+
+
+@kernel
+def _all_occur(sample: Sample, places: Array, features: Array, vocabulary: Array) -> bool:
+    is_missing, missing = np.zeros(len(vocabulary), np.bool_), len(features)
+    for feature in features:
+        is_missing[feature] = True
+    for place in places[::-1]:
+        if not missing:
+            break
+        for entry in sample.entries[span_of(sample.rows[place])]:
+            missing -= is_missing[vocabulary[entry]["feature"]]
+            is_missing[vocabulary[entry]["feature"]] = False
+    return not missing
+
+
+def all_occur_lately(state: State, features: Array) -> bool:
+    return _all_occur(state.sample, _lately(state), features, state.encoder.vocabulary.live())
 
 
 @kernel
 def _tally(
-    window: Sample, places: Array, vocabulary: Array, since: int, fewest: int
+    sample: Sample, places: Array, vocabulary: Array, is_recent: Array, fewest: int
 ) -> tuple[Array, ...]:
     tallies = np.zeros(len(vocabulary), np.int64)
     for place in places:
-        row = window.rows[place]
-        amount = 1 + ((row["time"] >= since) << _LATELY)
-        for entry in window.entries[row["start"] : row["start"] + row["size"]]:
+        row = sample.rows[place]
+        amount = 1 + (np.int64(is_recent[place]) << _LATELY)
+        for entry in sample.entries[span_of(row)]:
             tallies[entry] += amount
 
     # Only the used part of an empty array takes any memory.
@@ -60,14 +79,14 @@ def _tally(
             levels += 1
 
     table, totals = (
-        np.zeros((window.proba.shape[1], _SINKS + levels)),
-        np.zeros(window.proba.shape[1]),
+        np.zeros((sample.proba.shape[1], _SINKS + levels)),
+        np.zeros(sample.proba.shape[1]),
     )
     for place in places:
-        row = window.rows[place]
+        row = sample.rows[place]
         own, weight = table[row["label"]], row["weight"]
         totals[row["label"]] += weight
-        for entry in window.entries[row["start"] : row["start"] + row["size"]]:
+        for entry in sample.entries[span_of(row)]:
             own[level_of[entry]] += weight
     return (
         table,
@@ -82,10 +101,12 @@ def _tally(
 
 def survey(state: State, fewest: int = 1) -> Survey:
     """A token in fewer records than `fewest` is left out, unless it has been judged before."""
-    entries, places = state.encoder.vocabulary.live(), state.window.current()
-    since = silence_began(state)
+    sample, entries = state.sample, state.encoder.vocabulary.live()
+    places = sample.latest(sample.window, state.class_shares(), state.epoch(), held_out=0)
+    is_recent = np.zeros(len(sample.live()), bool)
+    is_recent[_lately(state)] = True
     table, totals, records, owners, features, judged, is_heard = _tally(
-        state.window, places, entries, since, fewest
+        sample, places, entries, is_recent, fewest
     )
     table = table[:, _SINKS:].T.copy()
     chi2, df, variety = pearson(table, totals, records, owners, len(features), float(len(places)))
@@ -94,5 +115,5 @@ def survey(state: State, fewest: int = 1) -> Survey:
         len(places),
         int(np.count_nonzero(totals)),
         judged[entries["standing"][judged] == DROPPED],
-        judged[~is_heard[judged]] if since > state.clock["epoch"][0] else judged[:0],
+        judged[~is_heard[judged]] if state.age() > sample.window // 2 else judged[:0],
     )

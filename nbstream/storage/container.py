@@ -12,7 +12,7 @@ import numpy as np
 from nbstream.arrays import Array
 from nbstream.errors import ModelFileError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SIGNATURE = b"\x89NBSTREAM\r\n\x1a"
 _BODY = len(_SIGNATURE) + 4
 _DIGEST = hashlib.sha256().digest_size
@@ -50,16 +50,19 @@ def _check_signature(start: bytes) -> None:
         raise ModelFileError("it is not an nbstream model file")
 
 
+def version_of(content: bytes) -> int:
+    return int.from_bytes(content[len(_SIGNATURE) : _BODY], "little")
+
+
 def decode(content: bytes) -> tuple[str, dict[str, Any], dict[str, Array]]:
     """The kind of model, its facts, and read-only views of its arrays."""
     _check_signature(content)
     signed = memoryview(content)[:-_DIGEST]
     if hashlib.sha256(signed).digest() != content[-_DIGEST:]:
         raise ModelFileError("it is cut short or damaged (its checksum does not match)")
-    version = int.from_bytes(content[len(_SIGNATURE) : _BODY], "little")
-    if version != FORMAT_VERSION:
+    if not 1 <= (version := version_of(content)) <= FORMAT_VERSION:
         raise ModelFileError(
-            f"it has format version {version}, and this release reads version {FORMAT_VERSION}; "
+            f"it has format version {version}, and this release reads up to {FORMAT_VERSION}; "
             "upgrade nbstream"
         )
     with expecting_sound_content():

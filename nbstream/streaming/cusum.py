@@ -1,4 +1,4 @@
-"""A running eye on the loss, cheap enough for the kernel, that says when to look for drift."""
+"""A CUSUM of the loss, cheap enough for the kernel, that says when to look for drift."""
 
 import math
 from typing import NamedTuple, Self
@@ -8,17 +8,15 @@ import numpy as np
 from nbstream._native.jit import inlined
 from nbstream.arrays import Array, record
 from nbstream.counting.maths import quick_log
+from nbstream.streaming import constants as c
 
 HISTORY = 512
-_WORST_LOSS = 3.0  # A few confident mistakes are not yet a drift.
-_SLACK = 0.25
-ALARM = 8.0
 
-# `excess` is a CUSUM of the loss above `usual`. It has been above zero for `run` records.
+# `excess` is the cumulative sum of the loss above `usual`. It has been above 0 for `run` records.
 _LEVEL = record(usual="f8", excess="f8", run="i8", seen="i8")
 
 
-class Watch(NamedTuple):
+class Cusum(NamedTuple):
     level: Array
     losses: Array  # A ring.
 
@@ -32,16 +30,16 @@ class Watch(NamedTuple):
 
 
 @inlined
-def note_loss(watch: Watch, proba: float) -> None:
+def note_loss(cusum: Cusum, proba: float) -> None:
     """Note the probability that the model gave to the true label."""
-    level, loss = watch.level[0], -quick_log(max(proba, math.exp(-_WORST_LOSS)))
-    watch.losses[level["seen"] % HISTORY] = loss
+    level, loss = cusum.level[0], -quick_log(max(proba, math.exp(-c.WORST_LOSS)))
+    cusum.losses[level["seen"] % HISTORY] = loss
     level["seen"] += 1
     level["usual"] += (loss - level["usual"]) / min(level["seen"], HISTORY // 2)
-    level["excess"] = max(0.0, level["excess"] + loss - level["usual"] - _SLACK)
+    level["excess"] = max(0.0, level["excess"] + loss - level["usual"] - c.CUSUM_SLACK)
     level["run"] = (level["run"] + 1) * (level["excess"] > 0)
 
 
 @inlined
-def is_alarmed(watch: Watch) -> bool:
-    return watch.level[0]["excess"] > ALARM
+def is_alarmed(cusum: Cusum) -> bool:
+    return cusum.level[0]["excess"] > c.CUSUM_ALARM

@@ -1,4 +1,4 @@
-"""From counts to probabilities.
+"""From counts to probabilities. docs/method.md gives the formulas, and tests/twin.py plain code.
 
 An entry's evidence for class c in one table is log((n_c + a) / (n · π_c + a)): its count with
 that class against the count that chance would give, π_c being the class's share of the table and
@@ -11,287 +11,282 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nbstream._native.jit import brief_kernel, called, inlined, unrolled
+from nbstream._native.calls import outlined
+from nbstream._native.jit import borrow, inlined, signed, unrolled
 from nbstream._native.memory import prefetch
 from nbstream._native.simd import double, lane, load, load_several, single, store, summed
 from nbstream.arrays import Array, record, zeros
 from nbstream.counting.maths import quick_log, softmax
-from nbstream.counting.tables import LASTING, RECENT, TABLES, Tables, class_shares
+from nbstream.counting.tables import LASTING, RECENT, TABLES, class_shares
 from nbstream.counting.workspace import Workspace
 from nbstream.encoding.bins import standardise
-from nbstream.encoding.encoder import Columns
-from nbstream.encoding.vocabulary import BIN, CATEGORY
+from nbstream.encoding.vocabulary import BIN, CATEGORY, PAIRED
+from nbstream.streaming import constants as c
 from nbstream.streaming.weights import (
-    LATE,
+    HEADS,
+    INPUTS,
     OFFSETS,
+    POPULATION_HEAD,
     PRIOR,
-    PROMPT,
+    PROMPT_BLEND,
+    RECENT_HEAD,
     RECENT_PRIOR,
-    SHARED,
     SLOPES,
+    TABLES_USED,
     Weights,
     evidence_at,
+    offsets_at,
 )
 
-# An item with something to say. `scale` is 0 if inactive, and 1/√tokens within a text.
-_WITNESS = record(entry="u4", column="u4", z="f4", scale="f4")
-_GIVEN = record(items="i8", speaking="i8")
-_UNKNOWN = 99.0  # The z of an entry that has never been counted.
-_SMOOTHING = 1.5  # In records, spread evenly over the classes.
-_MANY = 64  # Items: their counts are unlikely to be in the cache.
+# A blend's inputs for one class. The first four split each head's score in two.
+POPULATION_EVIDENCE, POPULATION_BASELINE, RECENT_EVIDENCE, RECENT_BASELINE = range(4)
+FIRST_TABLE, BLENDED_TABLES, BLENDED_RECENT_PRIOR = 4, 3, 7
+# The blends that are one head alone.
+POPULATION_ONLY, RECENT_ONLY = np.eye(INPUTS // 2).repeat(2, axis=1)[:2].copy()
+
+# One item's part in the score. `scale` is 0 if it is inactive or has never been counted, and
+# 1/√tokens within a text. `z` is a number's distance from its column's mean, and otherwise 0.
+_TERM = record(entry="u4", column="u4", z="f4", scale="f4", is_known="?")
+MANY_ITEMS = 64  # With more items than this, their counts are unlikely to be in the cache.
 _PADDING = 32  # The vectorised loop over the evidence works in whole strides of this.
 
 
-class Sheet(NamedTuple):
-    """The working for the record last scored."""
+class Scratch(NamedTuple):
+    """The intermediate results for the record last scored."""
 
-    used: Array  # How many witnesses, and how many columns have an active one.
-    witnesses: Array
-    known: Array  # Those of them that have been counted before.
-    evidence: Array  # witness × class but the first × table, flat
-    class_shares: Array  # class × table
-    sums: Array  # (evidence, evidence times offsets) × class × table
-    inputs: Array  # class × SHARED: what each shared weight multiplies
-    baseline: Array  # class: the score before any evidence
-    shared: Array  # SHARED: the weights that gave that
-    # While candidates are scored, what they share: its items come first on the workspace.
-    given: Array
-    given_inputs: Array  # class × SHARED
-    proba: Array  # class
+    used: Array  # How many terms, and how many columns have an active one.
+    terms: Array
+    evidence: Array  # term × class but the first × table, flat
+    class_shares: Array  # (of the tables, of the pair in hand) × class × table
+    sums: Array  # (evidence, and times each head's offsets) × class × table
+    inputs: Array  # (each head, a blend) × class × INPUTS
+    proba: Array  # (each head, the prompt blend) × class
+    blend: Array  # INPUTS: the weights that gave the last answer
     errors: Array  # class
-    gradient: Array  # 3 × SHARED
-    pulls: Array  # speaking column × table
-    speakers: Array  # speaking column: one of its witnesses
-    # The record's counts as they once were, and its items renumbered to match.
-    earlier: Tables
-    stand_ins: Array
+    work: Array  # 3 × INPUTS, for a Newton step
+    gradients: Array  # active column × table
+    last_terms: Array  # active column: the place of its last term
+    saved: Array  # any × table: counts as they were before a row was left out,
+    saved_from: Array  # and where in the tables each belongs.
 
     @classmethod
     def on(cls, workspace: Workspace) -> Self:
         width, classes = len(workspace.items), len(workspace.proba)
         return cls(
             np.zeros(2, np.int64),
-            np.zeros(width, _WITNESS),
-            np.zeros(width, _WITNESS),
+            np.zeros(width, _TERM),
             zeros([width * classes * TABLES + _PADDING], np.float32),
-            np.zeros((classes, TABLES), np.float32),
-            np.zeros((2, classes, TABLES)),
-            np.zeros((classes, SHARED)),
-            np.zeros(classes),
-            np.zeros(SHARED),
-            np.zeros(1, _GIVEN),
-            np.zeros((classes, SHARED)),
-            np.zeros(classes),
+            np.zeros((2, classes, TABLES), np.float32),
+            np.zeros((1 + HEADS, classes, TABLES)),
+            np.zeros((HEADS + 1, classes, INPUTS)),
+            np.zeros((HEADS + 1, classes)),
+            np.zeros(INPUTS),
             np.zeros(classes, np.float32),
-            np.zeros((3, SHARED)),
+            np.zeros((3, INPUTS)),
             np.zeros((width, TABLES), np.float32),
             np.zeros(width, np.uint32),
-            Tables(
-                np.zeros((width + 1, classes, TABLES), np.float32),
-                np.zeros((classes, TABLES)),
-                np.ones(TABLES),
-            ),
-            workspace.items.copy(),
+            np.zeros((2 * width, TABLES), np.float32),
+            np.zeros(2 * width, np.int64),
         )
 
 
 @unrolled
-def _call_witnesses(
-    sheet: Sheet,
-    tables: Tables,
-    columns: Columns,
-    items: Array,
-    inactive_too: bool,
-    classes: int,
-    span: int,
-) -> bool:
-    """List the items to be heard, and put their likelihood ratios on the sheet.
-
-    Returns whether any of them is a number.
-    """
-    smoothing, in_records = single(_SMOOTHING / max(classes, 1)), single(1) / load(tables.unit, 0)
-    first_share = load(sheet.class_shares, 0) if classes else smoothing
-    used = speaking = 0
+def _list_terms(model: Any, items: Array, inactive_too: bool, classes: int, span: int) -> bool:
+    """List the terms, with their likelihood ratios. Returns whether any of them is a number."""
+    state = borrow(model)
+    scratch, tables, columns = state.scratch, state.tables, state.encoder.columns
+    smoothing = single(c.SMOOTHING / classes)
+    in_records = single(1) / load(tables.unit, 0)
+    terms = active_columns = 0
     has_texts = has_numbers = False
-    for at in range(len(items) if len(items) > _MANY else 0):
+    for at in range(len(items) if len(items) > MANY_ITEMS else 0):
         prefetch(tables.counts, items[at]["entry"] * classes * TABLES * items[at]["active"])
-    for at in range(len(items) if classes else 0):
+    for at in range(len(items)):
         item = items[at]
         entry, column, active = item["entry"], item["column"], item["active"]
         if not (active or inactive_too):
             continue
+        # One never counted keeps its place, or each store would wait for the counts before it.
+        term, shares = scratch.terms[np.uint64(terms)], 0
+        term["entry"], term["column"], term["scale"], term["z"] = entry, column, active, 0.0
+        if item["kind"] == BIN:
+            term["z"], has_numbers = standardise(columns.table[column], item["number"]), True
+        elif item["kind"] != CATEGORY:
+            has_texts = True
+            if item["kind"] == PAIRED:  # A pair may be younger than the tables, so has its own.
+                own = tables.counts[columns.table[column]["entry"]]
+                class_shares(own, tables.unit, scratch.class_shares[1], classes)
+                shares = classes * TABLES
+
         start = entry * classes * TABLES
         total = first = load(tables.counts, start)
         for label in range(1, classes):
             total = total + load(tables.counts, start + label * TABLES)
         records = total * in_records
         first_found = first * in_records + smoothing
-        first_expected = records * first_share + smoothing
+        first_expected = records * load(scratch.class_shares, shares) + smoothing
         for group in range(1, classes, span):
             label = min(group, classes - span)  # The last group may overlap the one before it.
             counts = load_several(tables.counts, start + label * TABLES, span)
             found = counts * in_records + smoothing
-            expected = load_several(sheet.class_shares, label * TABLES, span) * records + smoothing
-            ratio = found * first_expected / (expected * first_found)
-            store(sheet.evidence, evidence_at(used, label, classes), ratio)
-        # One never counted keeps its place, or each store would wait for the counts before it.
-        witness, used = sheet.witnesses[np.uint64(used)], used + 1
-        witness["entry"], witness["column"] = entry, column
-        witness["scale"], witness["z"] = active, 0.0
-        if item["kind"] > CATEGORY:
-            if item["kind"] == BIN:
-                witness["z"] = standardise(columns.table[column], item["number"])
-                has_numbers = True
-            else:
-                has_texts = True
-        if lane(total, LASTING) > 0:
-            speaking += active
+            share = load_several(scratch.class_shares, shares + label * TABLES, span)
+            ratio = found * first_expected / ((share * records + smoothing) * first_found)
+            store(scratch.evidence, evidence_at(terms, label, classes), ratio)
+        term["is_known"], terms = lane(total, LASTING) > 0, terms + 1
+        if term["is_known"]:
+            active_columns += active
         else:
-            witness["scale"], witness["z"] = 0.0, _UNKNOWN
-    sheet.used[0] = used
-    sheet.used[1] = _damp_texts(sheet.witnesses[:used]) if has_texts else speaking
+            term["scale"] = 0.0
+    scratch.used[0] = terms
+    scratch.used[1] = _damp_texts(scratch.terms[:terms]) if has_texts else active_columns
     return has_numbers
 
 
 @inlined
-def _damp_texts(witnesses: Array) -> int:
-    """A text's words are far from independent. Returns how many columns have an active one."""
-    speaking = end = 0
-    while end < len(witnesses):
-        start, column, tokens = end, witnesses[np.uint64(end)]["column"], 0
-        while end < len(witnesses) and witnesses[np.uint64(end)]["column"] == column:
-            end, tokens = end + 1, tokens + (witnesses[np.uint64(end)]["scale"] > 0)
-        speaking += tokens > 0
+def _damp_texts(terms: Array) -> int:
+    """A text's words are far from independent. Returns how many columns have an active term."""
+    active_columns = end = 0
+    while end < len(terms):
+        start, column, tokens = end, terms[np.uint64(end)]["column"], 0
+        while end < len(terms) and terms[np.uint64(end)]["column"] == column:
+            end, tokens = end + 1, tokens + (terms[np.uint64(end)]["scale"] > 0)
+        active_columns += tokens > 0
         if tokens > 1:
-            for witness in witnesses[start:end]:
-                witness["scale"] *= np.float32(1 / math.sqrt(tokens))
-    return speaking
+            for term in terms[start:end]:
+                term["scale"] *= np.float32(1 / math.sqrt(tokens))
+    return active_columns
 
 
 @inlined
-def _offsets(weights: Weights, witness: np.void) -> Any:
-    return load(weights.offsets, witness["column"] * 2 * TABLES)
-
-
-@inlined
-def _slope(weights: Weights, witness: np.void, label: int) -> Any:
-    slopes = weights.slopes[witness["column"]]
-    return (slopes[label, 0] - slopes[0, 0]) * witness["z"]
+def _slopes(weights: Weights, term: np.void, label: int) -> Any:
+    """What a number adds to a class's score. Lane 2 · head has that head's."""
+    slopes = weights.slopes[term["column"]]
+    return (load(slopes, label * 2 * HEADS) - load(slopes, 0)) * term["z"]
 
 
 @unrolled
-def gather(
-    sheet: Sheet,
-    tables: Tables,
-    weights: Weights,
-    columns: Columns,
-    items: Array,
-    inactive_too: bool,
-    classes: int,
-    span: int,
-) -> None:
-    """Work out the sheet's `inputs`, `span` classes at a time.
-
-    Inactive items never move them, but can be apportioned.
-    """
-    class_shares(tables, sheet.class_shares, classes)
-    has_numbers = _call_witnesses(sheet, tables, columns, items, inactive_too, classes, span)
-    used, evidence, inputs = sheet.used[0], sheet.evidence, sheet.inputs
-    for at in range((used * (classes - 1) * TABLES + _PADDING - 1) // _PADDING * _PADDING):
+def _gather(model: Any, items: Array, inactive_too: bool, classes: int, span: int) -> None:
+    """Work out each head's inputs, `span` classes at a time."""
+    state = borrow(model)
+    scratch, weights = state.scratch, state.weights
+    class_shares(state.tables.totals, state.tables.unit, scratch.class_shares[0], classes)
+    has_numbers = _list_terms(model, items, inactive_too, classes, span)
+    terms, evidence = scratch.used[0], scratch.evidence
+    for at in range((terms * (classes - 1) * TABLES + _PADDING - 1) // _PADDING * _PADDING):
         evidence[at] = quick_log(abs(evidence[at]) + np.float32(1e-37))
     for group in range(1, classes, span):
         label = min(group, classes - span)
         # float32 terms add exactly in float64, so the order of a record's keys does not matter.
-        by_tables = offsets = double(load_several(sheet.class_shares, 0, span)) * 0
-        for at in range(used):
-            witness, start = sheet.witnesses[at], evidence_at(at, label, classes)
-            by_table = load_several(evidence, start, span) * witness["scale"]
-            by_tables = by_tables + by_table
-            offsets = offsets + by_table * _offsets(weights, witness)
-        store(sheet.sums, label * TABLES, by_tables)
-        store(sheet.sums, (classes + label) * TABLES, offsets)
+        plain = population = recent = double(load_several(scratch.class_shares, 0, span)) * 0
+        for at in range(terms):
+            term, start = scratch.terms[at], evidence_at(at, label, classes)
+            own = load_several(evidence, start, span) * term["scale"]
+            plain = plain + own
+            population = population + own * load(weights.offsets, offsets_at(term["column"], 0))
+            recent = recent + own * load(weights.offsets, offsets_at(term["column"], 1))
+        store(scratch.sums, label * TABLES, plain)
+        store(scratch.sums, (classes + label) * TABLES, population)
+        store(scratch.sums, (2 * classes + label) * TABLES, recent)
     for label in range(classes):
-        own, given = inputs[label], sheet.given_inputs[label]
-        store(own, 0, load(sheet.sums, label * TABLES) + load(given, 0))
-        own[OFFSETS] = summed(load(sheet.sums, (classes + label) * TABLES)) + given[OFFSETS]
-        own[PRIOR] = prior = quick_log(sheet.class_shares[label, LASTING])
-        own[RECENT_PRIOR] = quick_log(sheet.class_shares[label, RECENT]) - prior
-        slopes = given[SLOPES]
-        for at in range(used if has_numbers and label else 0):
-            witness = sheet.witnesses[at]
-            slopes += _slope(weights, witness, label) * witness["scale"] if witness["z"] else 0.0
-        own[SLOPES] = slopes
+        slopes = double(0)
+        for at in range(terms if has_numbers and label else 0):
+            term = scratch.terms[at]
+            slopes = slopes + _slopes(weights, term, label) * term["scale"]
+        prior = quick_log(scratch.class_shares[0, label, LASTING])
+        for head in range(HEADS):
+            own = scratch.inputs[head, label]
+            store(own, 0, load(scratch.sums, label * TABLES) * load(TABLES_USED, head * TABLES))
+            own[OFFSETS] = summed(load(scratch.sums, ((1 + head) * classes + label) * TABLES))
+            own[PRIOR], own[SLOPES] = prior, lane(slopes, 2 * head)
+        recent_prior = quick_log(scratch.class_shares[0, label, RECENT]) - prior
+        scratch.inputs[RECENT_HEAD, label, RECENT_PRIOR] = recent_prior
 
 
-@called
-def gather_for_any(
-    sheet: Sheet,
-    tables: Tables,
-    weights: Weights,
-    columns: Columns,
-    items: Array,
-    inactive_too: bool,
-) -> None:
-    """`gather`, compiled once for any number of classes."""
-    classes = len(sheet.proba)
-    if classes > 4:
-        gather(sheet, tables, weights, columns, items, inactive_too, classes, 4)
-    else:
-        gather(sheet, tables, weights, columns, items, inactive_too, classes, 1)
+@outlined
+def gather(model: Any, first: int, end: int, inactive_too: bool) -> None:
+    """Work out each head's inputs from the workspace's items, from `first` up to `end`.
+
+    An inactive item never moves them. With `inactive_too` it gets a term, for `shares_of`.
+    """
+    state = borrow(model)
+    items, classes = state.workspace.items[first:end], len(state.tables.totals)
+    # The same steps, but with constants the compiler unrolls or vectorises the loops over classes.
+    if classes == 2:
+        _gather(model, items, inactive_too, 2, 1)
+    elif classes > 4:
+        _gather(model, items, inactive_too, classes, 4)
+    elif classes:
+        _gather(model, items, inactive_too, classes, 1)
 
 
 @inlined
-def _weighed(shared: Array, by_table: Any, offset: float, slope: float) -> float:
-    return summed(load(shared, 0) * by_table) + shared[OFFSETS] * offset + shared[SLOPES] * slope
-
-
-@unrolled
-def decide(sheet: Sheet, weights: Weights, lateness: float, proba: Array, classes: int) -> None:
-    """Turn the sheet's `inputs` into probabilities. `lateness` is the late weights' say, 0 to 1."""
-    shared = sheet.shared
-    for at in range(0, SHARED, TABLES):
-        prompt = load(weights.shared, PROMPT * SHARED + at)
-        late = load(weights.shared, LATE * SHARED + at)
-        store(shared, at, prompt + (late - prompt) * lateness)
-    for label in range(classes):
-        inputs = sheet.inputs[label]
-        if sheet.used[1] or sheet.given[0]["speaking"]:
-            trusted = shared[PRIOR] * inputs[PRIOR] + shared[RECENT_PRIOR] * inputs[RECENT_PRIOR]
-            # A bias follows the last few labels closely, so it is of no use without them.
-            baseline = trusted + weights.biases[label, 1, 0] * (1 - lateness)
-        else:
-            # Those weights were fitted beside evidence, and mean nothing without it.
-            baseline = inputs[PRIOR] + weights.biases[label, 0, 0]
-        added = _weighed(shared, load(inputs, 0), inputs[OFFSETS], inputs[SLOPES])
-        sheet.baseline[label], proba[label] = baseline, baseline + added
-    softmax(proba[:classes])
+def _weighed(weights: Array, by_table: Any, offset: float, slope: float) -> float:
+    return summed(load(weights, 0) * by_table) + weights[OFFSETS] * offset + weights[SLOPES] * slope
 
 
 @inlined
-def apportion(sheet: Sheet, weights: Weights, shares: Array) -> int:
-    """List the `known`, with their shares of each class's score before any `scale`."""
-    classes, shared, known = len(sheet.proba), sheet.shared, 0
-    for at in range(sheet.used[0]):
-        witness = sheet.witnesses[at]
-        if witness["z"] != _UNKNOWN:
-            sheet.known[known], shares[known, 0] = witness, 0.0
-            for label in range(1, classes):
-                by_table = load(sheet.evidence, evidence_at(at, label, classes))
-                offset = summed(by_table * _offsets(weights, witness))
-                slope = _slope(weights, witness, label)
-                shares[known, label] = _weighed(shared, by_table, offset, slope)
-            known += 1
-    return known
+def _score_head(scratch: Scratch, weights: Weights, head: int, classes: int) -> None:
+    """Turn a head's inputs into its two inputs to a blend, whose sum is its score."""
+    own = weights.linear.weights[head]
+    for label in range(classes):
+        inputs, blended = scratch.inputs[head, label], scratch.inputs[PROMPT_BLEND, label]
+        if scratch.used[1]:
+            priors = own[PRIOR] * inputs[PRIOR] + own[RECENT_PRIOR] * inputs[RECENT_PRIOR]
+            baseline = priors + weights.biases[label, head, 1, 0]
+        else:  # Those weights were fitted beside evidence, and mean nothing without it.
+            baseline = inputs[PRIOR] + weights.biases[label, head, 0, 0]
+        evidence = _weighed(own, load(inputs, 0), inputs[OFFSETS], inputs[SLOPES])
+        blended[2 * head], blended[2 * head + 1] = evidence, baseline
 
 
-@brief_kernel
-def _shares(sheet: Sheet, weights: Weights) -> Array:
-    shares = np.zeros((sheet.used[0], len(sheet.proba)))
-    return shares[: apportion(sheet, weights, shares)]
+@inlined
+def score(scratch: Scratch, weights: Weights) -> None:
+    """Turn the heads' inputs into a blend's."""
+    classes = scratch.inputs.shape[1]
+    for head in range(HEADS):
+        _score_head(scratch, weights, head, classes)
+    for label in range(classes):
+        inputs, blended = scratch.inputs[RECENT_HEAD, label], scratch.inputs[PROMPT_BLEND, label]
+        for table in range(BLENDED_TABLES):
+            blended[FIRST_TABLE + table] = inputs[table]
+        blended[BLENDED_RECENT_PRIOR] = inputs[RECENT_PRIOR]
 
 
-def scaled_shares(sheet: Sheet, weights: Weights) -> tuple[Array, Array]:
-    """The entries that had a say, and what each added to each class's score."""
-    shares = _shares(sheet, weights)
-    known = sheet.known[: len(shares)]
-    return known["entry"], shares * known["scale"][:, None]
+@inlined
+def score_population(scratch: Scratch, weights: Weights) -> None:
+    _score_head(scratch, weights, signed(POPULATION_HEAD), scratch.inputs.shape[1])
+    set_proba(scratch, signed(POPULATION_HEAD))
+
+
+@inlined
+def set_proba(scratch: Scratch, head: int) -> None:
+    """Work out the probabilities of a head that has been scored."""
+    proba, blended = scratch.proba[head], scratch.inputs[PROMPT_BLEND]
+    for label in range(len(proba)):
+        proba[label] = blended[label, 2 * head] + blended[label, 2 * head + 1]
+    softmax(proba)
+
+
+@inlined
+def blend(weights: Array, inputs: Array, proba: Array) -> None:
+    """Set `proba` from a blend's weights and its inputs (class × INPUTS)."""
+    for label in range(len(proba)):
+        first, rest = load(inputs, label * INPUTS), load(inputs, label * INPUTS + TABLES)
+        proba[label] = summed(load(weights, 0) * first + load(weights, TABLES) * rest)
+    softmax(proba)
+
+
+@inlined
+def shares_of(scratch: Scratch, weights: Weights, blended: Array, at: int, shares: Array) -> None:
+    """Set what the term at `at` adds to each class's score under a blend, before its `scale`."""
+    classes, term, shares[0] = len(shares), scratch.terms[at], 0.0
+    for label in range(1, classes):
+        by_table = load(scratch.evidence, evidence_at(at, label, classes))
+        slopes, total = _slopes(weights, term, label), 0.0
+        for head in range(HEADS if blended[RECENT_EVIDENCE] else 1):
+            offset = summed(by_table * load(weights.offsets, offsets_at(term["column"], head)))
+            own = _weighed(weights.linear.weights[head], by_table, offset, lane(slopes, 2 * head))
+            total += blended[2 * head] * own
+        for table in range(BLENDED_TABLES):
+            total += blended[FIRST_TABLE + table] * lane(by_table, table)
+        shares[label] = total

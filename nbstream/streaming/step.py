@@ -1,201 +1,250 @@
-"""One record through a streaming model."""
+"""One record through a streaming model: score it, answer, update the weights, and count it."""
 
-import math
 from typing import Any
 
-from nbstream._native.jit import called, inlined, signed
+import numpy as np
+
+from nbstream._native.calls import outlined
+from nbstream._native.jit import borrow, inlined, signed
+from nbstream._native.memory import move
+from nbstream._native.simd import load, single, store
 from nbstream.arrays import Array
 from nbstream.counting import scorecard, tables
-from nbstream.counting.maths import likeliest, softmax, tapered
-from nbstream.encoding import bins as binning
-from nbstream.encoding import encoder as encoding
+from nbstream.counting.maths import likeliest, tapered
+from nbstream.counting.tables import LASTING, LASTING_RESIDUALS, RECENT, RECENT_RESIDUALS, TABLES
+from nbstream.counting.workspace import IN_TURN
+from nbstream.encoding.encoder import is_crowded
 from nbstream.encoding.items import encode, watch_for_text
 from nbstream.encoding.pairs import add_pairs
-from nbstream.encoding.vocabulary import BIN, CATEGORY
+from nbstream.encoding.vocabulary import CATEGORY, PAIRED
 from nbstream.inputs.cells import Row
 from nbstream.inputs.hashing import mix, uniform
 from nbstream.status import DONE, MAINTENANCE, NO_ROOM
-from nbstream.streaming import samples
+from nbstream.streaming import constants as c
+from nbstream.streaming import sample as sampling
+from nbstream.streaming import timing
 from nbstream.streaming.cusum import is_alarmed, note_loss
-from nbstream.streaming.lateness import lateness_of, rehearse, share_rehearsed
-from nbstream.streaming.scoring import apportion, decide, gather, gather_for_any
+from nbstream.streaming.replay import replay
+from nbstream.streaming.scoring import POPULATION_ONLY, blend, gather, score, set_proba
 from nbstream.streaming.state import State
-from nbstream.streaming.weights import follow_loss
+from nbstream.streaming.weights import (
+    INPUTS,
+    POPULATION_HEAD,
+    PROMPT_BLEND,
+    RECENT_HEAD,
+    newton_step,
+    update_head,
+)
 
-# After this many records with no drift, the weights follow an ever smaller share of them.
-_YOUTH, _LEAST_SHARE, _SURPRISE = 25_000, 1 / 16, 0.1
-
-
-@called
-def _rebin(encoder: encoding.Encoder, counts: Array, row: int, place: int, pair: int) -> None:
-    column, bins = encoder.columns.table[row], encoder.columns.bins[row]
-    if pair == binning.NONE:
-        spare = encoding.add_bin(encoder, column)
-    else:
-        spare = signed(bins[pair + 1]["entry"])
-        tables.pool(counts, bins[pair]["entry"], spare)
-        binning.merge(column, bins, pair)
-        place -= pair < place
-    tables.halve(counts, bins[place]["entry"], spare)
-    binning.split(column, bins, place, spare)
+_GROWTH = 2.0 ** (1 / c.HALF_LIVES)
+_GROWTH_IN_A_RUN = _GROWTH ** (1 / np.array([c.SLOWDOWN_IN_A_RUN] * 2 + [1] * 2))
+_LASTING_ONLY = np.array([1, 1, 0, 0], np.float32)
 
 
 @inlined
-def _hold_out(state: State, label: int, weight: float, luck: float) -> Any:
-    """Keep the record with the evidence as it stood before its own label was counted."""
-    reservoir, sheet = state.reservoir, state.sheet
-    baseline = reservoir.proba[reservoir.used[0]["rows"]]
-    now = state.clock[0]["now"]
-    known = apportion(sheet, state.weights, reservoir.shares[reservoir.used[0]["entries"] :])
-    row = samples.append(reservoir, sheet.known[:known], label, weight, now)
-    # An exponential lease: the older a record, the less likely that it is still here.
-    row["priority"] -= math.log(luck) * state.window.used[0]["limit"] / 4
-    for other in range(len(baseline)):
-        baseline[other] = sheet.baseline[other]
-    softmax(baseline)
+def encode_with_pairs(encoder: Any, record: Row, items: Array, first: int, learn: bool) -> int:
+    """Put a record's items after the `first` that are there. Returns their end, or why not."""
+    width = encode(encoder, record, items[first:], learn, True)
+    if width < 0 or not len(encoder.pairs):
+        return width if width < 0 else first + width
+    return add_pairs(encoder, items, first, first + width, learn)
+
+
+@inlined
+def _answer(model: Any, record: Row, mode: int, is_learnt: bool) -> bool:
+    """Put probabilities on the workspace, from the blend that suits how labels have been coming.
+
+    Returns whether that was the prompt blend.
+    """
+    state, how = borrow(model), signed(timing.UNASKED)
+    scratch, log = state.scratch, state.log
+    if mode == IN_TURN:
+        staleness = timing.next_staleness(log)
+        if not is_learnt:
+            staleness = timing.note_answer(log, record, scratch)
+        if scratch.used[1]:  # Blends are fitted beside evidence, and mean nothing without it.
+            how = timing.timing_for(log, staleness)
+    if how == timing.PROMPT:
+        move(scratch.blend, 0, state.weights.linear.weights, PROMPT_BLEND * INPUTS, INPUTS)
+    elif how == timing.LATE:
+        move(scratch.blend, 0, log.late_blend, 0, INPUTS)
+    else:
+        move(scratch.blend, 0, POPULATION_ONLY, 0, INPUTS)
+    blend(scratch.blend, scratch.inputs[PROMPT_BLEND], state.workspace.proba)
+    return how == timing.PROMPT
+
+
+@inlined
+def _update(model: Any, label: int, weight: float, draw: float, was_prompt: bool) -> None:
+    """Note how a prompt answer did or would have done, and move the weights that give one."""
+    state = borrow(model)
+    scratch, clock, linear = state.scratch, state.clock[0], state.weights.linear
+    inputs, proba = scratch.inputs[PROMPT_BLEND], scratch.proba[PROMPT_BLEND]
+    if was_prompt:
+        for other in range(len(proba)):
+            proba[other] = state.workspace.proba[other]
+    else:
+        blend(linear.weights[PROMPT_BLEND], inputs, proba)
+    note_loss(state.cusum, proba[label])
+    scorecard.note(state.card, proba, likeliest(proba, len(proba)), label, clock["now"])
+    share = tapered(1.0, c.LEAST_SHARE_FOLLOWED, c.SETTLING_AGE, clock["now"] - clock["epoch"])
+    gain = proba[label] - scratch.proba[POPULATION_HEAD, label]
+    clock["recency_gain"] += (gain - clock["recency_gain"]) / c.GAIN_MEMORY
+    share = 1.0 if clock["recency_gain"] > c.WORTHWHILE_GAIN else share
+    step_weight = weight * (share if proba[label] * len(proba) < c.SURPRISE else draw < share)
+    if step_weight > 0:
+        set_proba(scratch, signed(RECENT_HEAD))
+        update_head(model, signed(RECENT_HEAD), label, step_weight)
+        if scratch.used[1]:
+            newton_step(
+                linear, signed(PROMPT_BLEND), inputs, proba, label, step_weight, scratch.work
+            )
+
+
+@inlined
+def _advance(model: Any, label: int) -> bool:
+    """Fade all counts by one record. Returns whether this label is in a run that is no chance."""
+    state = borrow(model)
+    clock, unit, card = state.clock[0], state.tables.unit, state.card
+    clock["run"] = clock["run"] * (label == card.totals[0]["last"]) + 1
+    clock["now"] += 1
+    scorecard.teach_baselines(card, label)
+    growth = load(_GROWTH_IN_A_RUN, 0) if clock["run"] > c.LONG_RUN else load(_GROWTH, 0)
+    store(unit, 0, load(unit, 0) * growth)
+    if unit[RECENT] > tables.LARGEST_UNIT:
+        entries = state.encoder.vocabulary.used[0]["entries"]
+        tables.rescale(state.tables, entries, state.sample.counted)
+    others = float(clock["now"] - card.seen[label])
+    return clock["run"] * others > c.SURPRISING_RUN * clock["now"]
+
+
+@inlined
+def _count(model: Any, record: Row, items: Array, label: int, amounts: Any) -> None:
+    state = borrow(model)
+    tables.add_to_totals(state.tables, label, amounts)
+    for at in range(len(items)):
+        item = items[at]
+        column, kind = state.encoder.columns.table[item["column"]], item["kind"]
+        had_none = tables.add(state.tables, item["entry"], label, amounts)
+        if kind == CATEGORY and (had_none or column["phrases"]):
+            is_new = had_none and tables.is_only_with(state.tables, item["entry"], label)
+            cell = record.cells[item["source"]]
+            watch_for_text(state.encoder, column, record.data, cell, is_new)
+        elif kind == PAIRED:
+            tables.add(state.tables, column["entry"], label, amounts)
+
+
+@inlined
+def _observe(
+    model: Any, record: Row, items: Array, label: int, weight: float, is_in_run: bool
+) -> Any:
+    """Count the record, and add it to the sample. Returns its row there."""
+    state = borrow(model)
+    proba, sample, amounts = state.scratch.proba, state.sample, state.scratch.work[0]
+    amounts[LASTING] = amounts[RECENT] = 1.0
+    amounts[LASTING_RESIDUALS] = residual = 1 - proba[POPULATION_HEAD, label]
+    amounts[RECENT_RESIDUALS] = 1 - proba[PROMPT_BLEND, label]
+    added = single(load(amounts, 0) * load(state.tables.unit, 0) * weight)
+    _count(model, record, items, label, added)
+
+    place = sample.used[0]["rows"]
+    store(sample.counted, place * TABLES, added * load(_LASTING_ONLY, 0))
+    for other in range(proba.shape[1]):  # In a run, the prompt answer says only "more of the same".
+        sample.proba[place, other] = proba[POPULATION_HEAD if is_in_run else PROMPT_BLEND, other]
+    row = sampling.append(sample, items, label, weight, state.clock[0]["now"] - 1)
+    row["residual"], row["fingerprint"] = residual, state.encoder.fingerprint[0]
     return row
 
 
 @inlined
-def _count(state: State, record: Row, items: Array, label: int, amounts: Any) -> None:
-    encoder = state.encoder
-    for at in range(len(items)):
-        item = items[at]
-        column, kind = encoder.columns.table[item["column"]], item["kind"]
-        had_none = tables.count(state.tables, item["entry"], label, amounts)
-        if kind == CATEGORY and (had_none or column["phrases"]):
-            is_new = had_none and tables.is_only_with(state.tables, item["entry"], label)
-            watch_for_text(encoder, column, record.data, record.cells[item["source"]], is_new)
-        elif kind == BIN:
-            bins, place = encoder.columns.bins[item["column"]], signed(item["place"])
-            if binning.observe(column, bins, place, item["number"]):
-                wanted, pair = binning.plan_split(bins, column["bins"], place)
-                if wanted:
-                    _rebin(encoder, state.tables.counts, signed(item["column"]), place, pair)
+def _replay_some(model: Any, label: int, is_in_run: bool) -> None:
+    """The fewer records this one's class has had, the more replays it earns."""
+    state = borrow(model)
+    clock, classes = state.clock[0], len(state.tables.totals)
+    age = min(state.card.seen[label] * classes, clock["now"] - clock["epoch"])
+    due = clock["replays_due"] + tapered(c.MOST_REPLAYS, c.LEAST_REPLAYS, c.REPLAY_AGE, age)
+    # Those earned while there is only one class are made up for when the second comes.
+    clock["replays_due"] = min(due, 2.0 * state.sample.used[0]["rows"])
+    for _ in range(min(int(clock["replays_due"]), c.MOST_REPLAYS_AT_ONCE) if classes > 1 else 0):
+        clock["replays_due"] -= 1
+        replay(model, is_in_run)
 
 
-@inlined
-def _unlearn(state: State, items: Array, label: int, weight: float) -> None:
-    amount = weight * state.tables.unit[tables.LASTING]
+@outlined
+def _unlearn(model: Any, width: int, label: int, weight: float) -> None:
+    state = borrow(model)
+    sample, amount = state.sample, weight * state.tables.unit[LASTING]
     tables.take_back(state.tables.totals[label], amount)
-    for item in items:
+    for item in state.workspace.items[:width]:
         tables.take_back(state.tables.counts[item["entry"], label], amount)
-    fingerprint = state.encoder.fingerprint[0]
-    if not samples.withdraw(state.window, fingerprint, label, weight):
-        samples.withdraw(state.reservoir, fingerprint, label, weight)
+        if item["kind"] == PAIRED:
+            column = state.encoder.columns.table[item["column"]]
+            tables.take_back(state.tables.counts[column["entry"], label], amount)
+    place = sampling.find_row(sample, state.encoder.fingerprint[0], label)
+    if place >= 0:
+        row = sample.rows[place]
+        taken = min(weight, row["weight"])
+        left = load(sample.counted, place * TABLES) * (1 - taken / row["weight"])
+        store(sample.counted, place * TABLES, left)
+        row["weight"] -= taken
+        sample.class_weights[label] = max(sample.class_weights[label] - taken, row["weight"])
 
 
 @inlined
-def _keep(
-    state: State, items: Array, label: int, weight: float, wrongness: float, luck: float
-) -> None:
-    """In the reservoir if `luck` is below 1, and otherwise in the window."""
-    window = state.window
-    if luck < 1:
-        row = _hold_out(state, label, weight, luck)
-    else:
-        for other in range(len(state.sheet.proba)):
-            window.proba[window.used[0]["rows"], other] = state.sheet.proba[other]
-        row = samples.append(window, items, label, weight, state.clock[0]["now"])
-    row["fingerprint"], row["wrongness"] = state.encoder.fingerprint[0], wrongness
+def has_doubled_in_a_run(clock: np.void, card: scorecard.Scorecard) -> bool:
+    """Whether most of what is known of a class has just come all at once, as in sorted input."""
+    is_round = clock["run"] >= 16 and clock["run"] & clock["run"] - 1 == 0
+    return is_round and len(card.seen) > 1 and 2 * clock["run"] > card.seen[card.totals[0]["last"]]
 
 
 @inlined
-def _review(state: State, label: int, weight: float, luck: float) -> None:
-    """Note how the prediction on the sheet did, and move the weights."""
-    sheet, clock, classes = state.sheet, state.clock[0], len(state.sheet.proba)
-    note_loss(state.watch, sheet.proba[label])
-    scorecard.note(state.card, sheet.proba, likeliest(sheet.proba, classes), label, clock["now"])
-    share = tapered(1.0, _LEAST_SHARE, _YOUTH, clock["now"] - clock["epoch"])
-    # Surprises are too few to sample, as a rare class shows, so each counts for less instead.
-    lesson = weight * (share if sheet.proba[label] < _SURPRISE else luck < share)
-    if lesson and classes == 2:
-        follow_loss(state.weights, sheet, label, lesson, 2)
-    elif lesson:
-        follow_loss(state.weights, sheet, label, lesson, classes)
+def may_be_outdated(clock: np.void) -> bool:
+    """Whether it is time to see if the population head has been left behind."""
+    return clock["now"] % c.LASTING_CHANGE == 0 and clock["recency_gain"] > c.SUSPICIOUS_GAIN
 
 
 @inlined
-def _has_room(state: State, width: int) -> bool:
-    vocabulary = state.encoder.vocabulary
-    return (
-        samples.has_room(state.window, width)
-        and samples.has_room(state.reservoir, width)
-        and vocabulary.used[0]["entries"] + width <= len(vocabulary.entries)  # Bins may split.
-    )
+def step(state: State, model: Any, record: Row, label: int, weight: float, mode: int) -> int:
+    """Score a record, then learn it if its weight is positive. A negative one unlearns it.
 
-
-@inlined
-def _needs_maintenance(state: State) -> bool:
-    return (
-        state.clock[0]["now"] >= state.clock[0]["next_check"]
-        or is_alarmed(state.watch)
-        or encoding.is_crowded(state.encoder)
-        or samples.is_overfull(state.window)
-        or samples.is_overfull(state.reservoir)
-    )
-
-
-@inlined
-def step(state: State, record: Row, label: int, weight: float, answered: bool) -> int:
-    """Score a record, then learn it if its weight is positive. A negative one unlearns it."""
-    encoder, workspace, clock, weights = (
-        state.encoder,
-        state.workspace,
-        state.clock[0],
-        state.weights,
-    )
-    sheet, learn, classes = state.sheet, weight > 0, len(state.tables.totals)
-    given = sheet.given[0]["items"]
-    width = encode(encoder, record, workspace.items[given:], learn, True)
-    if width >= 0 and len(encoder.pairs):
-        width = add_pairs(encoder, workspace.items, given, given + width, learn)
-        width -= given if width >= 0 else 0
+    `model` is the handle of `state`, and `mode` says whether and how to answer.
+    """
+    clock, scratch, learn = state.clock[0], state.scratch, weight > 0
+    width = encode_with_pairs(state.encoder, record, state.workspace.items, signed(0), learn)
     if width < 0:
         return -width
-    if learn and not _has_room(state, width):
+    if learn and not sampling.has_room(state.sample, width):
         return NO_ROOM
-    workspace.width[0], items = width, workspace.items[given : given + width]
     if weight < 0:
-        _unlearn(state, items, label, -weight)
+        _unlearn(model, width, label, -weight)
         return DONE
 
-    luck = uniform(mix(clock["seed"], clock["now"]))
-    # The first record of a class could not have been got right, so it is no lesson in trust.
-    foreseeable = learn and state.tables.totals[label, tables.LASTING] > 0
-    held_out = foreseeable and luck < clock["holdout"]
-    # The same steps, but with a constant 2 the compiler unrolls every loop over the classes.
-    if classes == 2:
-        gather(sheet, state.tables, weights, encoder.columns, items, held_out, 2, 1)
-        decide(sheet, weights, 0.0, sheet.proba, 2)
-    else:
-        gather_for_any(sheet, state.tables, weights, encoder.columns, items, held_out)
-        decide(sheet, weights, 0.0, sheet.proba, classes)
-    lateness = lateness_of(state, workspace.items[: given + width]) if answered else 0.0
-    if lateness:
-        decide(sheet, weights, lateness, workspace.proba, classes)
-    elif answered:
-        for other in range(classes):
-            workspace.proba[other] = sheet.proba[other]
+    gather(model, signed(0), width, weight < 0)
+    score(scratch, state.weights)
+    was_prompt = mode > 0 and _answer(model, record, mode, learn)
     if not learn:
         return DONE
+    if timing.note_label(state.log, record, scratch, label, weight, mode == IN_TURN):
+        timing.judge_experts(model)
 
-    # Whatever the answer was, a record being learnt does follow the one before it.
-    turn = (1 - luck) / share_rehearsed(clock["now"])
-    is_rehearsed = foreseeable and turn < 1 and rehearse(state, items, label, weight, turn)
-    if is_rehearsed:
-        gather_for_any(sheet, state.tables, weights, encoder.columns, items, held_out)
-    if is_rehearsed or (lateness and held_out):
-        decide(sheet, weights, 0.0, sheet.proba, classes)
-    wrongness = 1 - sheet.proba[label] if foreseeable else 1.0
-    _keep(state, items, label, weight, wrongness, luck / clock["holdout"] if held_out else 1.0)
-    if foreseeable:
-        _review(state, label, weight, luck)
-    scorecard.teach_baselines(state.card, label)
-    tables.advance(state.tables)
-    amounts = tables.add_to_totals(state.tables, label, weight, wrongness)
-    _count(state, record, items, label, amounts)
-    if state.tables.unit[tables.RECENT] > tables.LARGEST_UNIT:
-        tables.rescale(state.tables, encoder.vocabulary.used[0]["entries"])
-    clock["now"] += 1
-    return MAINTENANCE if _needs_maintenance(state) else DONE
+    # The first record of a class could not have been got right, so it teaches the weights nothing.
+    is_foreseeable = state.tables.totals[label, LASTING] > 0
+    draw = uniform(mix(clock["seed"], clock["now"]))
+    if is_foreseeable:
+        set_proba(scratch, signed(POPULATION_HEAD))
+        _update(model, label, weight, draw, was_prompt)
+    else:
+        scratch.proba.fill(0)
+    is_in_run = _advance(model, label)
+    row = _observe(model, record, state.workspace.items[:width], label, weight, is_in_run)
+    row["held_out"] = is_foreseeable and draw < clock["holdout"]
+    _replay_some(model, label, is_in_run)
+    needs_maintenance = (
+        clock["now"] >= clock["next_check"]
+        or has_doubled_in_a_run(clock, state.card)
+        or may_be_outdated(clock)
+        or is_alarmed(state.cusum)
+        or is_crowded(state.encoder)
+        or sampling.is_overfull(state.sample)
+    )
+    return MAINTENANCE if needs_maintenance else DONE

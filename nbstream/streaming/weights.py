@@ -1,73 +1,81 @@
-"""How far to trust each table and each column, learnt by following the log-loss."""
+"""How far to trust each table and each column, and the steps that learn it from the log-loss.
+
+There are two heads, each a full set of weights over the same counts. The population head learns
+only from replayed records and ignores the recent tables, so the order of the labels means nothing
+to it. The recent head learns from each record as it comes. A blend combines their scores.
+"""
 
 import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nbstream._native.jit import inlined, unrolled
+from nbstream._native.calls import outlined
+from nbstream._native.jit import borrow, inlined, unrolled
 from nbstream._native.simd import double, load, root, single, store
-from nbstream.arrays import Array, record, resized, with_room
+from nbstream.arrays import Array, resized, with_room
 from nbstream.counting.maths import likeliest
 from nbstream.counting.tables import TABLES
+from nbstream.streaming import constants as c
 
-# The shared weights: one for each table, the log prior, how the recent prior differs, and all
-# that the columns' own offsets and slopes add, which is only noise on some streams.
+POPULATION_HEAD, RECENT_HEAD, PROMPT_BLEND = range(3)
+HEADS = 2
+
+# A head's inputs for one class: each table's evidence, the log prior, how the recent prior differs,
+# and all that the columns' own offsets and slopes add, which is only noise on some streams.
 PRIOR, RECENT_PRIOR, OFFSETS, SLOPES = range(TABLES, 2 * TABLES)
-SHARED = 2 * TABLES
-_AT_FIRST = (0.45, 0.4, 0.0, 0.0, 1.0, 0.0, 0.5, 0.5)
+INPUTS = 2 * TABLES
 
-# There is a set of them for each timing of the labels. ODDS is log odds of LATE against PROMPT.
-PROMPT, LATE, ODDS = range(3)
-# `shows`: neighbouring records are alike, so that a late one can be told.
-_LATENESS = record(lessons="i8", shows="?")
+# head × table: 1 if the head uses it.
+TABLES_USED = np.array([[1, 1, 0, 0], [1, 1, 1, 1]], np.float32)
+_TINY = np.float32(1e-12)  # Keeps AdaGrad's sums from fading into denormal numbers, which are slow.
+_SQUARES_KEPT = np.float32(c.SQUARES_KEPT)
 
-_DOUBT = np.array([0.1] * OFFSETS + [0.3] * 2)  # Their variance before any record.
-_WANDER = 1e-6  # The variance that each record adds, so that they never stop adapting.
-_OFFSET_RATE = 0.2
-_LEFT_TO_SHARED = 0.85
-_SLOPE_RATE = 0.5
-_BIAS_RATE = 0.1
-# Squared gradients fade too, or a long stream would stop adapting.
-_SQUARES_KEPT = np.float32(0.9995)
-_TINY = np.float32(1e-12)  # Keeps them from fading into denormal numbers, which are slow.
-_BY_COLUMN = "offsets", "slopes", "likeness"
+
+class Linear(NamedTuple):
+    """Some linear models of INPUTS weights each, learnt by online Newton steps."""
+
+    weights: Array  # model × INPUTS
+    covariance: Array  # model × INPUTS × INPUTS
+    prior_variance: Array  # model × INPUTS
+    process_noise: Array  # model
+
+    @classmethod
+    def of(cls, starts: Any, variances: Any) -> Self:
+        variances = np.array(variances)
+        return cls(
+            np.array(starts),
+            variances[:, None] * np.eye(INPUTS),
+            variances,
+            np.full(len(starts), c.PROCESS_NOISE),
+        )
+
+    def loosen(self, model: int) -> None:
+        """Take large steps again, as at the start."""
+        self.covariance[model] += np.diag(self.prior_variance[model]) / 10
 
 
 class Weights(NamedTuple):
-    """An axis of length 2 holds a weight and then AdaGrad's sum of its squared gradients."""
+    """A last or next-to-last axis of 2 holds a weight, and then AdaGrad's sum of squares for it."""
 
-    shared: Array  # timing × SHARED
-    doubt: Array  # timing × SHARED × SHARED: their covariance
-    offsets: Array  # column × 2 × table
-    slopes: Array  # column × class × 2: for a number's z, since bins alone are coarse
-    biases: Array  # class × (for a record with no evidence, with some) × 2
-    likeness: Array  # column × (timing, ODDS) × (its value differed from the last, was the same)
-    lateness: Array
+    linear: Linear  # The two heads, and the blend for prompt answers.
+    offsets: Array  # column × head × 2 × table
+    slopes: Array  # column × class × head × 2: for a number's z, since bins alone are coarse
+    biases: Array  # class × head × (for a record with no evidence, with some) × 2
 
     @classmethod
     def fresh(cls) -> Self:
-        return cls(
-            np.array([_AT_FIRST] * 2),
-            np.array([np.diag(_DOUBT)] * 2),
-            np.zeros((0, 2, TABLES), np.float32),
-            np.zeros((0, 0, 2), np.float32),
-            np.zeros((0, 2, 2), np.float32),
-            np.zeros((0, 3, 2), np.float32),
-            np.zeros(1, _LATENESS),
+        linear = Linear.of(
+            [c.HEAD_START, c.HEAD_START, c.PROMPT_BLEND_START],
+            [c.POPULATION_VARIANCE, c.RECENT_VARIANCE, c.BLEND_VARIANCE],
         )
-
-    @staticmethod
-    def shapes(columns: int, classes: int) -> list[tuple[int, ...]]:
-        per_column = [(columns, 2, TABLES), (columns, classes, 2)]
-        return [
-            (2, SHARED),
-            (2, SHARED, SHARED),
-            *per_column,
-            (classes, 2, 2),
-            (columns, 3, 2),
-            (1,),
-        ]
+        linear.process_noise[PROMPT_BLEND] = c.PROMPT_PROCESS_NOISE
+        return cls(
+            linear,
+            np.zeros((0, HEADS, 2, TABLES), np.float32),
+            np.zeros((0, 0, HEADS, 2), np.float32),
+            np.zeros((0, HEADS, 2, 2), np.float32),
+        )
 
     def with_class(self) -> Self:
         classes = len(self.biases) + 1
@@ -77,21 +85,22 @@ class Weights(NamedTuple):
 
     def with_room(self, columns: int) -> Self:
         return self._replace(
-            **{name: with_room(getattr(self, name), columns) for name in _BY_COLUMN}
+            offsets=with_room(self.offsets, columns), slopes=with_room(self.slopes, columns)
         )
 
-    def loosen(self) -> None:
-        """Take large steps again, as at the start."""
-        self.doubt[:] += np.diag(_DOUBT) / 10
-
     def subset(self, columns: Array | slice) -> Self:
-        return self._replace(**{name: getattr(self, name)[columns] for name in _BY_COLUMN})
+        return self._replace(offsets=self.offsets[columns], slopes=self.slopes[columns])
 
 
 @inlined
-def evidence_at(witness: int, label: int, classes: int) -> int:
-    """Where a sheet's `evidence` has this quad. The first class has none."""
-    return (witness * (classes - 1) + label - 1) * TABLES
+def evidence_at(term: int, label: int, classes: int) -> int:
+    """Where the scratch's `evidence` has this term's tables. The first class has none."""
+    return (term * (classes - 1) + label - 1) * TABLES
+
+
+@inlined
+def offsets_at(column: int, head: int) -> int:
+    return (column * HEADS + head) * 2 * TABLES
 
 
 @inlined
@@ -101,106 +110,116 @@ def _adagrad(pair: Array, gradient: Any, rate: Any) -> None:
 
 
 @inlined
-def _times_doubt(doubt: Array, vector: Array, product: Array) -> float:
+def _times_covariance(covariance: Array, vector: Array, product: Array) -> float:
     """Sets `product`, and returns its dot product with `vector`."""
     head, tail = double(0), double(0)
-    for i in range(SHARED):
-        head = head + load(doubt, i * SHARED) * vector[i]
-        tail = tail + load(doubt, i * SHARED + TABLES) * vector[i]
+    for i in range(INPUTS):
+        head = head + load(covariance, i * INPUTS) * vector[i]
+        tail = tail + load(covariance, i * INPUTS + TABLES) * vector[i]
     store(product, 0, head)
     store(product, TABLES, tail)
     total = 0.0
-    for i in range(SHARED):
+    for i in range(INPUTS):
         total += product[i] * vector[i]
-    return max(total, 0.0)  # Rounding could make it negative once the doubt is nearly singular.
+    return max(total, 0.0)  # Rounding could make it negative once the matrix is nearly singular.
 
 
-@unrolled
-def follow_shared(
-    weights: Weights, timing: int, sheet: Any, label: int, weight: float, classes: int
+@inlined
+def newton_step(
+    linear: Linear, model: int, inputs: Array, proba: Array, label: int, weight: float, work: Array
 ) -> None:
-    """An online Newton step. The tables nearly agree, which stalls a first-order method.
+    """Move one linear model, whose `inputs` (class × INPUTS) gave `proba`. `work` is 3 × INPUTS.
 
-    The curvature is taken between the likeliest class and the rest, whatever the label. If it
-    came from the gradient, a rare class's steps would be damped and the others' would not.
+    The inputs nearly agree, which stalls a first-order method. The curvature is taken between the
+    likeliest class and the rest, whatever the label. If it came from the gradient, a rare class's
+    steps would be damped and the others' would not.
     """
-    shared, doubt, proba, inputs = (
-        weights.shared[timing],
-        weights.doubt[timing],
-        sheet.proba,
-        sheet.inputs,
-    )
-    gradient, bend, direction = sheet.gradient[0], sheet.gradient[1], sheet.gradient[2]
+    weights, covariance, classes = linear.weights[model], linear.covariance[model], len(proba)
+    gradient, curvature, direction = work[0], work[1], work[2]
     top, steepness = likeliest(proba, classes), 1.0
-    for i in range(SHARED):
-        mean = 0.0
+    for at in range(0, INPUTS, TABLES):
+        mean = double(0)
         for other in range(classes):
-            mean += proba[other] * inputs[other, i]
-        gradient[i], bend[i] = (mean - inputs[label, i]) * weight, inputs[top, i] - mean
+            mean = mean + load(inputs, other * INPUTS + at) * proba[other]
+        store(gradient, at, (mean - load(inputs, label * INPUTS + at)) * weight)
+        store(curvature, at, load(inputs, top * INPUTS + at) - mean)
     fisher = weight * proba[top] / max(1 - proba[top], 1e-9)
-    for i in range(SHARED):
-        steepness += bend[i] * bend[i] * fisher
-    settled = fisher / (1 + fisher * _times_doubt(doubt, bend, direction))
+    for i in range(INPUTS):
+        steepness += curvature[i] * curvature[i] * fisher
+    shrink = fisher / (1 + fisher * _times_covariance(covariance, curvature, direction))
     head, tail = load(direction, 0), load(direction, TABLES)
-    for i in range(SHARED):
-        row_head = load(doubt, i * SHARED) - head * (direction[i] * settled)
-        row_tail = load(doubt, i * SHARED + TABLES) - tail * (direction[i] * settled)
-        store(doubt, i * SHARED, row_head)
-        store(doubt, i * SHARED + TABLES, row_tail)
-        doubt[i, i] += _WANDER / steepness if doubt[i, i] < _DOUBT[i] else 0.0
+    for i in range(INPUTS):
+        row_head = load(covariance, i * INPUTS) - head * (direction[i] * shrink)
+        row_tail = load(covariance, i * INPUTS + TABLES) - tail * (direction[i] * shrink)
+        store(covariance, i * INPUTS, row_head)
+        store(covariance, i * INPUTS + TABLES, row_tail)
+        if covariance[i, i] < linear.prior_variance[model, i]:
+            covariance[i, i] += linear.process_noise[model] / steepness
     # A confident mistake is on the flat of the loss, where a whole step would overshoot.
-    gain = _times_doubt(doubt, gradient, direction)
+    gain = _times_covariance(covariance, gradient, direction)
     step = min(1.0, -0.5 * math.log(max(proba[label], 1e-9)) / max(gain, 1e-30))
-    for i in range(SHARED):
-        shared[i] -= step * direction[i]
-    for i in OFFSETS, SLOPES:  # Below zero, their own steps would lead the wrong way.
-        shared[i] = max(shared[i], 0.0)
+    for i in range(INPUTS):
+        weights[i] -= step * direction[i]
 
 
 @unrolled
-def _gather_pulls(sheet: Any, errors: Array, classes: int) -> Any:
-    """Put the gradient of each speaking column's offsets on the sheet. Returns their sum."""
-    total, pull, heard, used, speaker = double(0), single(0), False, sheet.used[0], 0
-    for at in range(used):
-        witness, own = sheet.witnesses[at], single(0)
+def _offset_gradients(scratch: Any, classes: int) -> Any:
+    """Put the gradient of each active column's offsets on the scratch. Returns their sum."""
+    total, gradient, is_active, terms, columns = double(0), single(0), False, scratch.used[0], 0
+    for at in range(terms):
+        term, own = scratch.terms[at], single(0)
         for label in range(1, classes):
-            evidence = load(sheet.evidence, evidence_at(at, label, classes))
-            own = own + evidence * errors[label]
-        pull, heard = pull + own * witness["scale"], heard | (witness["scale"] > 0)
-        if heard and (at + 1 == used or sheet.witnesses[at + 1]["column"] != witness["column"]):
-            store(sheet.pulls, speaker * TABLES, pull)
-            sheet.speakers[np.uint64(speaker)] = at
-            total, pull, heard, speaker = total + pull, single(0), False, speaker + 1
+            evidence = load(scratch.evidence, evidence_at(at, label, classes))
+            own = own + evidence * scratch.errors[label]
+        gradient, is_active = gradient + own * term["scale"], is_active | (term["scale"] > 0)
+        if is_active and (at + 1 == terms or scratch.terms[at + 1]["column"] != term["column"]):
+            store(scratch.gradients, columns * TABLES, gradient)
+            scratch.last_terms[np.uint64(columns)] = at
+            total, gradient, is_active, columns = total + gradient, single(0), False, columns + 1
     return total
 
 
 @unrolled
-def follow_loss(weights: Weights, sheet: Any, label: int, weight: float, classes: int) -> None:
-    """One step down the log-loss of the record on the sheet."""
-    speaking, errors = sheet.used[1], sheet.errors
+def _adagrad_steps(
+    weights: Weights, scratch: Any, head: int, label: int, weight: float, classes: int
+) -> None:
+    """Move a head's biases, and the offsets and slopes of the active columns."""
+    columns, errors, proba = scratch.used[1], scratch.errors, scratch.proba[head]
     for other in range(classes):
-        error = (sheet.proba[other] - (other == label)) * weight
+        error = (proba[other] - (other == label)) * weight
         errors[other] = error if abs(error) > 1e-9 else 0.0
-        _adagrad(weights.biases[other, min(speaking, 1)], errors[other], np.float32(_BIAS_RATE))
-    if not speaking:
+        bias = weights.biases[other, head, min(columns, 1)]
+        _adagrad(bias, errors[other], np.float32(c.BIAS_RATE))
+    if not columns:
         return
 
-    by_table = _gather_pulls(sheet, errors, classes)
-    # What all columns ask for is mostly left to the shared weights, or copies would overshoot.
-    common, damping = (
-        single(by_table) / speaking * _LEFT_TO_SHARED,
-        np.float32(1 / math.sqrt(speaking)),
-    )
-    for speaker in range(speaking):
-        witness = sheet.witnesses[sheet.speakers[speaker]]
-        own, pull = witness["column"] * 2 * TABLES, load(sheet.pulls, speaker * TABLES)
-        squares = load(weights.offsets, own + TABLES) * _SQUARES_KEPT + (pull * pull + _TINY)
-        step = (pull - common) * (np.float32(_OFFSET_RATE) * damping) / root(squares + 1)
-        store(weights.offsets, own, load(weights.offsets, own) - step)
-        store(weights.offsets, own + TABLES, squares)
-        if witness["z"]:
+    common = single(_offset_gradients(scratch, classes)) / columns * c.COMMON_GRADIENT_REMOVED
+    damping = np.float32(1 / math.sqrt(columns))
+    rates = load(TABLES_USED, head * TABLES) * (np.float32(c.OFFSET_RATE) * damping)
+    for column in range(columns):
+        term = scratch.terms[scratch.last_terms[column]]
+        at, gradient = offsets_at(term["column"], head), load(scratch.gradients, column * TABLES)
+        squares = load(weights.offsets, at + TABLES) * _SQUARES_KEPT + (gradient * gradient + _TINY)
+        step = (gradient - common) * rates / root(squares + 1)
+        store(weights.offsets, at, load(weights.offsets, at) - step)
+        store(weights.offsets, at + TABLES, squares)
+        if term["z"]:
             for other in range(classes):
-                pair = weights.slopes[witness["column"], other]
-                _adagrad(pair, errors[other] * witness["z"], np.float32(_SLOPE_RATE) * damping)
+                slope = weights.slopes[term["column"], other, head]
+                _adagrad(slope, errors[other] * term["z"], np.float32(c.SLOPE_RATE) * damping)
 
-    follow_shared(weights, PROMPT, sheet, label, weight, classes)
+
+@outlined
+def update_head(model: Any, head: int, label: int, weight: float) -> None:
+    """One step down a head's log-loss on the record last scored."""
+    state = borrow(model)
+    weights, scratch, classes = state.weights, state.scratch, len(state.tables.totals)
+    if classes == 2:  # The same steps, but with a constant the compiler unrolls their loops.
+        _adagrad_steps(weights, scratch, head, label, weight, 2)
+    else:
+        _adagrad_steps(weights, scratch, head, label, weight, classes)
+    if scratch.used[1]:
+        inputs, proba = scratch.inputs[head], scratch.proba[head]
+        newton_step(weights.linear, head, inputs, proba, label, weight, scratch.work)
+        for at in OFFSETS, SLOPES:  # Below zero, their own steps would lead the wrong way.
+            weights.linear.weights[head, at] = max(weights.linear.weights[head, at], 0.0)

@@ -18,7 +18,7 @@ def lifetime_scores(state: State) -> Scores:
     table = np.minimum(counts[values], totals)  # A token may come twice in a record.
     chi2, df, variety = pearson(table, totals, table.sum(1), owners, len(features), totals.sum())
     for row in np.flatnonzero(learnt.columns.table["bins"] == 1):
-        own = counts[learnt.columns.bins["entry"][row, 0]]
+        own = counts[learnt.columns.bins[row, 0]]
         count, _, within, between = pooled(learnt.moments[row], own)
         if between > 0:
             place = features.searchsorted(learnt.columns.table["entry"][row])

@@ -38,11 +38,8 @@ class Learnt(NamedTuple):
         return cls(np.zeros(1, _SETTINGS), *parts)
 
     def check(self, classes: int) -> None:
-        entries, width = len(self.vocabulary.entries), len(self.columns.table)
-        validation.check_counts(self.vocabulary, self.columns, self.tables, (classes, 1))
-        validation.check_finite(self.moments, (width, classes, 2))
-        validation.check_finite(self.shrinkage, (entries,))
-        validation.check_finite(self.clock["alpha"], (1,))
+        """Raise ValueError unless the arrays fit one another."""
+        validation.check_counts(self.vocabulary, self.columns, self.tables)
 
     def evicted(self) -> Self:
         kept = survivors(self.vocabulary, self.columns, self.tables)
@@ -120,6 +117,10 @@ class State(NamedTuple):
         tables = self.tables._replace(counts=self.tables.counts[:entries])
         parts = tables, self.moments[: len(columns.table)], self.shrinkage[:entries]
         return Learnt(self.clock, vocabulary, columns, *parts)
+
+    def holding(self, learnt: Learnt) -> Self:
+        """With these in place of what it has learnt."""
+        return self.of(learnt)
 
     def wider(self) -> Self:
         return self._replace(

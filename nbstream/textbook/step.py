@@ -1,5 +1,7 @@
 """One record through a textbook model."""
 
+from typing import Any
+
 import numpy as np
 
 from nbstream._native.jit import called, inlined
@@ -58,7 +60,7 @@ def _count(state: State, item: np.void, label: int, weight: float) -> None:
 
 
 @inlined
-def step(state: State, row: Row, label: int, weight: float, answered: bool) -> int:
+def step(state: State, model: Any, row: Row, label: int, weight: float, mode: int) -> int:
     encoder, workspace = state.encoder, state.workspace
     width = encode(encoder, row, workspace.items, weight > 0, False)
     if width < 0:
@@ -68,7 +70,7 @@ def step(state: State, row: Row, label: int, weight: float, answered: bool) -> i
         entry = items[at]["entry"]
         if state.tables.counts[entry, label, LASTING] == 0 and not _add_other_bool(encoder, entry):
             return NO_ROOM
-    if answered:
+    if mode:
         score(state, items)
     if weight == 0:
         return DONE

@@ -3,6 +3,7 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import chi2_contingency
 from streams import error
 
 from nbstream import StreamingNB
@@ -51,14 +52,19 @@ def test_the_history_of_swaps_is_bounded():
     assert model.swaps[-1].record > 17_000
 
 
-def test_the_reservoir_favours_recent_records_and_never_feeds_the_ranking():
+def test_held_out_records_are_recent_and_never_feed_the_ranking():
+    X, y, _ = regime(np.random.default_rng(0), 20_000, 50)
     model = StreamingNB(window=800)
-    model.learn_many(*regime(np.random.default_rng(0), 20_000, 50)[:2])
+    model.learn_many(X, y)
     state = model._engine.state
-    held = state.reservoir.rows["time"][state.reservoir.current()]
+    rows = state.sample.live()
+    held = rows["time"][state.sample.latest(100, state.sample_shares(), held_out=1)]
     assert len(held) == 100
     assert np.median(held) > 19_000
-    assert not set(held) & set(state.window.live()["time"])
+    ranked = rows["time"][~rows["held_out"]][-800:]
+    best = model.ranking().iloc[0]
+    table = pd.crosstab(X[best["feature"]].to_numpy()[ranked], y[ranked])
+    assert best["chi2"] == pytest.approx(chi2_contingency(table).statistic)
 
 
 def test_a_selected_feature_that_stops_appearing_is_gone_within_a_window():

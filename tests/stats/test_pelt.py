@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import ruptures
 from hypothesis import given
 from hypothesis import strategies as st
 
 from nbstream.stats.cuts import change_points
+
+ruptures = pytest.importorskip("ruptures")
 
 CASES = json.loads((Path(__file__).parents[1] / "fixtures" / "pelt_cases.json").read_text())
 

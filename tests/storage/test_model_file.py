@@ -31,8 +31,9 @@ def test_format_1_opens_whole():
     assert (model.records, model.text) == (300, ["note"])
     assert model.selected == expected["selected"]
     assert len(model.swaps) == expected["swaps"]
+    # Its weights are fitted again, so the answers are close to what they were but not the same.
     np.testing.assert_allclose(
-        model.predict_proba_many(expected["X"]), expected["proba"], atol=1e-5
+        model.predict_proba_many(expected["X"]), expected["proba"], atol=0.01
     )
     X, y = mixed(300, seed=1)
     assert error(model.predict_learn_many(X, y), y) < 0.2
@@ -65,7 +66,7 @@ def test_a_cut_or_foreign_file_is_named_as_such(model, tmp_path, damage, message
 
 def test_a_name_that_cannot_be_read_is_found_on_loading(model):
     kind, facts, arrays = container.decode(model.to_bytes())
-    arrays["vocabulary.names"] = np.full_like(arrays["vocabulary.names"], 0xC1)
+    arrays["model.entry.names"] = np.full_like(arrays["model.entry.names"], 0xC1)
     with pytest.raises(ModelFileError, match="not a valid model"):
         from_bytes(bytes(container.encode(kind, facts, arrays)))
 

@@ -16,15 +16,17 @@ def rare(rows, share=0.005, seed=0):
     return pd.DataFrame(rng.random((rows, 40)) < chances), y
 
 
-def test_the_reservoir_keeps_enough_of_a_rare_class_and_weighs_it_fairly():
+def test_the_sample_keeps_enough_of_a_rare_class_and_weighs_it_fairly():
     model = StreamingNB()
     X, y = rare(120_000)
     proba = model.predict_learn_many(X, y)[1]
-    reservoir = model._engine.state.reservoir
-    places = reservoir.current()
-    is_rare = reservoir.rows["label"][places] == model.classes.index(1)
+    state = model._engine.state
+    places = state.sample.latest(500, state.sample_shares(), held_out=1)
+    is_rare = state.sample.rows["label"][places] == model.classes.index(1)
     assert is_rare.sum() >= 50
-    assert np.average(is_rare, weights=reservoir.fair_weights(places)) < 0.02
+    assert (
+        np.average(is_rare, weights=state.sample.fair_weights(places, state.class_shares())) < 0.02
+    )
     assert proba[20_000:].mean() == pytest.approx(y[20_000:].mean(), rel=0.15)
     assert metrics.roc_auc_score(y[20_000:], proba[20_000:]) > 0.92
 

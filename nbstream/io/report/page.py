@@ -9,7 +9,7 @@ import numpy as np
 
 from nbstream.atomic import replacing
 from nbstream.counting.scorecard import Scorecard
-from nbstream.io.metrics import figures
+from nbstream.io.metrics import figures, order_figures, order_notes
 from nbstream.io.report import charts
 from nbstream.models.overview import MOST_CLASSES, Overview, html_table, ranking_table
 
@@ -90,15 +90,26 @@ def _sections(overview: Overview) -> Iterator[str]:
     yield _section("Strongest values for each class", note, "".join(tables), "wide tables")
 
 
-def write_report(overview: Overview, subject: object, path: str | os.PathLike[str]) -> None:
+def report_page(overview: Overview, subject: object) -> bytes:
+    """The whole page, in UTF-8. `subject` is what its title calls the data or the model."""
     title = html.escape(f"{overview.title}: {subject}")
     headlines = "".join(f"<li><b>{value}</b>{name}</li>" for value, name in _headlines(overview))
+    order = order_figures(overview.card, overview.estimate) if overview.is_a_stream else None
+    notes = (
+        "".join(f"<p><b>{name}:</b> {note}.</p>" for name, note in order_notes(order))
+        if order
+        else ""
+    )
     style = resources.files(__package__).joinpath("style.css").read_text()
     page = f"""<!doctype html>
 <html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>{title}</title><style>{style}</style>
-<h1>{title}</h1><ul>{headlines}</ul><main>{"".join(_sections(overview))}</main></html>"""
+<h1>{title}</h1><ul>{headlines}</ul>{notes}<main>{"".join(_sections(overview))}</main></html>"""
+    return page.encode(errors="replace")
+
+
+def write_report(overview: Overview, subject: object, path: str | os.PathLike[str]) -> None:
     with replacing(path) as file:
-        file.write(page.encode(errors="replace"))
+        file.write(report_page(overview, subject))
