@@ -100,7 +100,8 @@ class Sample(NamedTuple):
         """The places of the latest `rows` rows from the time `since`, oldest first.
 
         If their classes are clearly not in these shares, older rows are added for each class that
-        has too few. `held_out` is 0 or 1 for only the rows of that kind.
+        has too few. `held_out` is 0 or 1 for only the rows of that kind. Held-out rows are
+        few, so those are always added.
         """
         return _latest(self.live(), rows, shares, since, held_out)
 
@@ -137,7 +138,7 @@ def _latest(live: Array, rows: int, shares: Array, since: int, held_out: int) ->
             held[row["label"]] += 1
             found += 1
             places[len(live) - found] = place
-            if found == rows and not _is_skewed(held, shares, rows):
+            if found == rows and held_out != 1 and not _is_skewed(held, shares, rows):
                 break
     return places[len(live) - found :]
 
