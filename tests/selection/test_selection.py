@@ -59,7 +59,7 @@ def test_held_out_records_are_recent_and_never_feed_the_ranking():
     state = model._engine.state
     rows = state.sample.live()
     held = rows["time"][state.sample.latest(100, state.sample_shares(), held_out=1)]
-    assert len(held) == 100
+    assert 100 <= len(held) < 115  # A class with less than its share gets a few older rows.
     assert np.median(held) > 19_000
     ranked = rows["time"][~rows["held_out"]][-800:]
     best = model.ranking().iloc[0]
