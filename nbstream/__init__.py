@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from nbstream.models.fixed_table import select_features
     from nbstream.models.loading import from_bytes, load
     from nbstream.models.naive_bayes import NaiveBayes
+    from nbstream.models.sklearn_classifier import NBClassifier as NBClassifier
+    from nbstream.models.sklearn_selector import FeatureSelector as FeatureSelector
     from nbstream.models.streaming import StreamingNB
 
     __version__: str
@@ -33,6 +35,7 @@ _HOMES = {
     "load": "models.loading",
     "from_bytes": "models.loading",
     "select_features": "models.fixed_table",
+    "NBClassifier": "models.sklearn_classifier",
     "read_records": "io.readers",
     "FeatureSelector": "models.sklearn_selector",
 }

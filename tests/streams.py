@@ -40,7 +40,7 @@ def loop(model, X, y):
     for x, label in zip(X.to_dict("records") if hasattr(X, "iloc") else X, y, strict=True):
         answers.append(model.predict_proba_one(x))
         model.learn_one(x, label)
-    return pd.DataFrame(answers).fillna(0.0)
+    return pd.DataFrame(answers).fillna(0.0).sort_index(axis=1)
 
 
 def taught(model, pairs, times=1):

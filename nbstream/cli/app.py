@@ -4,6 +4,7 @@ import contextlib
 import gc
 import os
 import sys
+import warnings
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +13,7 @@ import typer
 
 from nbstream.cli import kafka, serve
 from nbstream.cli import options as shared
-from nbstream.cli.terminal import complain
+from nbstream.cli.terminal import complain, printable
 from nbstream.errors import NBStreamError
 
 app = typer.Typer(
@@ -48,7 +49,11 @@ def run(
     label: shared.Label,
     text: shared.Text = None,
     categorical: shared.Categorical = None,
+    chars: shared.Chars = None,
+    time: shared.Time = None,
+    numeric: shared.Numeric = None,
     ignore: shared.Ignore = None,
+    missing: shared.Missing = None,
     label_case: shared.LabelCase = None,
     model: Annotated[
         Path | None, typer.Option(help="Resume from this file, and save to it.")
@@ -69,9 +74,7 @@ def run(
     from nbstream.io.readers import Source
 
     outputs = Outputs(model, output, report, as_json)
-    run_file(
-        Source(files, **reading), shared.roles(context), shared.recipe(context), delay, outputs
-    )
+    run_file(Source(files, **reading), shared.model_options(context), delay, outputs)
 
 
 @app.command(epilog="Example: nbstream predict sms.nbs new.csv > predictions.csv")
@@ -83,6 +86,11 @@ def predict(
     reading: shared.Reading,
     output: Annotated[Path | None, typer.Option(help="Write here, not to standard output.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add each row's reasons.")] = False,
+    fold_case: Annotated[
+        bool, typer.Option("--fold-case", help="Read an unseen Basic as the basic that was learnt.")
+    ] = False,
+    time: shared.Time = None,
+    missing: shared.Missing = None,
     balanced: shared.Balanced = False,
     cost: shared.Cost = None,
 ) -> None:
@@ -90,7 +98,9 @@ def predict(
     from nbstream.cli.predict import predict_file
     from nbstream.io.readers import Source
 
-    predict_file(model, Source(files, **reading), shared.recipe(context), output, explain)
+    predict_file(
+        model, Source(files, **reading), shared.model_options(context), output, explain, fold_case
+    )
 
 
 @app.command(epilog="Example: nbstream select genes.csv --label disease --method fdr")
@@ -102,7 +112,11 @@ def select(
     label: shared.Label,
     text: shared.Text = None,
     categorical: shared.Categorical = None,
+    chars: shared.Chars = None,
+    time: shared.Time = None,
+    numeric: shared.Numeric = None,
     ignore: shared.Ignore = None,
+    missing: shared.Missing = None,
     label_case: shared.LabelCase = None,
     method: Annotated[str, typer.Option(help="cv, paper, fdr, binseg, bottomup or window.")] = "cv",
     seed: Annotated[int, typer.Option(min=0, help="Decides how the rows are split.")] = 0,
@@ -115,10 +129,8 @@ def select(
     from nbstream.cli.select import select_file
     from nbstream.io.readers import Source
 
-    options = {"method": method, "seed": seed, "text": text, "categorical": categorical}
-    select_file(
-        Source(files, **reading), shared.roles(context), options, model, report, top, as_json
-    )
+    source, options = Source(files, **reading), shared.model_options(context)
+    select_file(source, options, method, seed, model, report, top, as_json)
 
 
 @app.command(epilog="Example: nbstream inspect sms.nbs --top 40")
@@ -177,6 +189,7 @@ def script() -> None:
     After a bad row, a thread may still be waiting on a pipe, and could hang or abort a Python that
     is shutting down. Every file has been closed by now.
     """
+    warnings.formatwarning = lambda message, *_, **__: printable(f"nbstream: {message}") + "\n"
     try:
         main()
     except SystemExit as stop:

@@ -15,6 +15,8 @@ from nbstream.inputs.nested import with_ancestors
 from nbstream.io.readers import Block, Source
 from nbstream.io.readers.paths import READABLE
 
+_DERIVED = "hour", "weekday", "day", "month", "year", "chars"  # As in `ts.hour`.
+
 
 def describe_columns(block: Block, columns: Collection[str], sought: Iterable[object]) -> str:
     """Why the sought ones may be missing."""
@@ -44,7 +46,8 @@ def _nearest(name: str, columns: Collection[str]) -> str | None:
 def require_columns(block: Block, wanted: Iterable[str], columns: Collection[str]) -> None:
     present = set(with_ancestors(columns))
     for name in wanted:
-        if name not in present:
+        is_part = name.rpartition(".")[2] in _DERIVED and name.rpartition(".")[0] in present
+        if name not in present and not is_part:
             near = _nearest(name, columns)
             advice = f"did you mean {near!r}?" if near else describe_columns(block, columns, [name])
             raise InputError(f"{block.file.name} has no column {name!r}; {advice}")

@@ -32,6 +32,7 @@ def _table() -> tuple[pd.DataFrame, list[str]]:
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.choice(["a", "b"], (_ROWS, 24))).add_prefix("category ")
     X["number"] = rng.normal(size=_ROWS)
+    X["id"] = [f"番号{n}" for n in range(_ROWS)]
     X["body"] = [f'"Word" {n}, w{n}x café' for n in rng.integers(_ROWS, size=_ROWS)]
     return X, np.where(X["category 0"] == X["category 1"], "same", "different").tolist()
 
@@ -73,7 +74,7 @@ def _textbook_and_files() -> None:
             ["predict", model, file, "--output", f"{folder}/predictions.csv"],
         ):
             app(command, standalone_mode=False)
-    textbook = NaiveBayes(text=["body"], max_values=_MAX_VALUES)
+    textbook = NaiveBayes(text=["body"], missing=["NA"], max_values=_MAX_VALUES)
     _exercise(textbook, X, y)
     textbook.merge(textbook)
     select_features(X[["number"]].to_numpy(), y)

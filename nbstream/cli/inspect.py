@@ -36,6 +36,8 @@ def inspect_model(path: Path, report: Path | None, top: int, as_json: bool) -> N
             "records": model.records,
             "classes": model.classes,
             "options": model._get_params(),
+            "label": model.label_column,
+            "columns": {str(name): role for name, role in model.column_roles.items()},
             "selected": ranking["feature"][ranking["active"]].tolist(),
             "ranking": ranking.head(top).to_dict("records"),
             "estimated_error": expected["estimated_error"],

@@ -96,6 +96,11 @@ def learn(
     context: typer.Context,
     text: shared.Text = None,
     categorical: shared.Categorical = None,
+    chars: shared.Chars = None,
+    time: shared.Time = None,
+    numeric: shared.Numeric = None,
+    ignore: shared.Ignore = None,
+    missing: shared.Missing = None,
     model: Annotated[
         Path | None, Option(help="Start from this file if Kafka holds no checkpoint.")
     ] = None,
@@ -123,8 +128,8 @@ def learn(
     from nbstream import kafka, load
 
     settings = settings_from(context)
-    recipe = shared.recipe(context)
-    first = recipe.resume(load(model), model) if model else recipe.build()
+    options = shared.model_options(context)
+    first = options.resume(load(model), model) if model else options.build()
     (kafka.run if context.info_name == "run" else kafka.learn)(first, settings, _hooks(hooks))
 
 
@@ -159,7 +164,10 @@ def send(
     label: Annotated[str | None, Option(help="The column of labels, if there is one.")] = None,
     text: shared.Text = None,
     categorical: shared.Categorical = None,
+    time: shared.Time = None,
+    numeric: shared.Numeric = None,
     ignore: shared.Ignore = None,
+    missing: shared.Missing = None,
     label_case: shared.LabelCase = None,
     delay: Annotated[
         int | None, Option(min=0, help="Send labels on their own topic, this many rows late.")
@@ -180,7 +188,7 @@ def send(
     if demo == bool(files):
         raise InputError("give a FILE or --demo")
     source = Source(files, **reading) if files else None
-    send_file(source, shared.roles(context), settings_from(context), delay, rate)
+    send_file(source, shared.model_options(context), settings_from(context), delay, rate)
 
 
 @app.command(epilog="Example: nbstream kafka versions --name fraud")

@@ -7,23 +7,11 @@ from typing import Any, NamedTuple
 from nbstream.arrays import Array
 from nbstream.cli import terminal
 from nbstream.cli.checks import locating_errors, note_skipped, refuse_renamed, require_columns
+from nbstream.cli.model_options import ModelOptions
 from nbstream.errors import InputError
 from nbstream.inputs.nested import is_within, with_ancestors
 from nbstream.io.labels import Labels
 from nbstream.io.readers import Block, Hints, Source
-
-
-class Roles(NamedTuple):
-    """What the user said about the file's columns."""
-
-    label: str | None
-    marked: list[str]
-    ignore: list[str]
-    label_case: str | None
-    paired: list[str]
-
-    def labels(self, source: Source, classes: Iterable[Hashable] = ()) -> Labels:
-        return Labels(classes, source.is_untyped, self.label_case)
 
 
 class Labelled(NamedTuple):
@@ -32,18 +20,27 @@ class Labelled(NamedTuple):
     truth: Array  # Each row's place in the labels' classes, or -1.
 
 
+def labels_of(
+    source: Source, options: ModelOptions, hints: Hints, classes: Iterable[Hashable] = ()
+) -> Labels:
+    return Labels(classes, source.is_untyped, options.label_case, hints.missing)
+
+
 def read_labelled(
-    source: Source, roles: Roles, labels: Labels, hints: Hints, known: Iterable[Hashable] = ()
+    source: Source,
+    options: ModelOptions,
+    labels: Labels,
+    hints: Hints,
+    known: Iterable[Hashable] = (),
 ) -> Generator[Labelled, None, None]:
     """`known` are the columns of a model that is being resumed."""
-    if roles.label in roles.marked + roles.paired:
-        raise InputError(f"{roles.label!r} is the label, so it cannot also be a feature")
-    label = [roles.label] if roles.label else []
-    dropped = {*label, *roles.ignore}
-    hints = hints._replace(
-        strings={*label, *hints.strings}, is_wanted=lambda name: not is_within(name, roles.ignore)
-    )
-    named, records, file = label + roles.ignore + roles.marked + roles.paired, 0, None
+    features = options.features_named()
+    if options.label in features:
+        raise InputError(f"{options.label!r} is the label, so it cannot also be a feature")
+    label = [options.label] if options.label else []
+    dropped = {*label, *hints.ignored}
+    hints = hints._replace(strings={*label, *hints.strings})
+    named, records, file = label + features + (options.ignore or []), 0, None
     seen, known = dict[str, None](), dict.fromkeys(known)
     with terminal.progress_bar() as show, closing(source.blocks(hints)) as blocks:
         for block in blocks:

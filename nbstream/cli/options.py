@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Context, Option
 
 if TYPE_CHECKING:
-    from nbstream.cli.labelled import Roles
-    from nbstream.cli.recipe import Recipe
+    from nbstream.cli.model_options import ModelOptions
 
 _FILE, _MODEL = "Reading files", "The model"
 
@@ -24,6 +23,15 @@ Label = Annotated[str, Option(help="The column to predict.")]
 Text = Annotated[list[str] | None, Option(help="A column of free text.")]
 Categorical = Annotated[list[str] | None, Option(help="A column of numeric ids.")]
 Ignore = Annotated[list[str] | None, Option(help="A column to leave out.")]
+Chars = Annotated[
+    list[str] | None, Option(help="A column of names, URLs or codes, also read in parts.")
+]
+Time = Annotated[
+    list[str] | None,
+    Option(metavar="COL[=FORMAT]", help="A column of times that are not in ISO 8601."),
+]
+Numeric = Annotated[list[str] | None, Option(help="A column of numbers, however written.")]
+Missing = Annotated[list[str] | None, Option(help="A value that means missing, such as NA.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead.")]
 Report = Annotated[Path | None, Option(help="Write an HTML report here.")]
 Top = Annotated[int, Option(min=0, help="How many features to list.")]
@@ -110,16 +118,8 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     return gathering
 
 
-def recipe(context: Context) -> "Recipe":
-    from nbstream.cli.recipe import Recipe
+def model_options(context: Context) -> "ModelOptions":
+    """Those of the command's options that describe a model and its columns."""
+    from nbstream.cli.model_options import ModelOptions
 
-    return Recipe(**_given(context, *Recipe._fields))
-
-
-def roles(context: Context) -> "Roles":
-    from nbstream.cli.labelled import Roles
-
-    given = context.params
-    marked = [*(given["text"] or ()), *(given["categorical"] or ())]
-    paired = [name for pair in given.get("pair") or () for name in pair.split(",")]
-    return Roles(given["label"], marked, list(given["ignore"] or ()), given["label_case"], paired)
+    return ModelOptions(**_given(context, *ModelOptions._fields))

@@ -1,6 +1,7 @@
 """`nbstream predict`."""
 
 import sys
+from collections.abc import Callable, Hashable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,16 @@ from nbstream.cli.checks import (
     refuse_renamed,
     require_writable,
 )
-from nbstream.cli.recipe import Recipe
+from nbstream.cli.model_options import ModelOptions
 from nbstream.errors import InputError
-from nbstream.io.readers import Block, Hints, Source
+from nbstream.io.readers import Block, Source
+from nbstream.io.readers.blocks import as_records
 from nbstream.io.reasons import reasons
 from nbstream.io.writers import PredictionWriter
+from nbstream.models.classifier import Classifier
 from nbstream.models.loading import load
+
+_ROWS_COMPARED = 1000  # Of each block.
 
 
 def _check_columns(block: Block, known: list[Any]) -> None:
@@ -39,19 +44,58 @@ def _check_columns(block: Block, known: list[Any]) -> None:
         terminal.note(f"Not in {block.file.name}, so missing: {terminal.listed(absent)}")
 
 
+def _note_unseen(model: Classifier, X: Any, is_first: bool, noted: set[Hashable]) -> None:
+    """Say which values seem to be written another way, once for each column."""
+    unseen = model._unseen(X[:_ROWS_COMPARED])
+    if is_first and (strange := unseen.strange_columns()):
+        terminal.note(
+            f"The model knows none of the first values of {terminal.listed(strange)}, "
+            "so they have no say. Were they written another way when it learnt?"
+        )
+    for column, pairs in unseen.in_another_case().items():
+        if column not in noted:
+            noted.add(column)
+            value, known = next(iter(pairs.items()))
+            terminal.note(
+                f"{value!r} in {column!r} was never learnt, so has no say, but {known!r} was. "
+                "Give --fold-case to read it as that."
+            )
+
+
+def _case_folded(model: Classifier, X: Any) -> Any:
+    """With each unseen value replaced by the one that was learnt in another case, if any was."""
+    found = model._unseen(X, whole=True).in_another_case()
+    if not found:
+        return X
+    rows = as_records(X)
+    for column, pairs in found.items():
+        for row in rows:
+            if isinstance(value := row.get(str(column)), str):
+                row[str(column)] = pairs.get(value.strip(), value)
+    return rows
+
+
 def predict_file(
-    model_path: Path, source: Source, recipe: Recipe, output: Path | None, explain: bool
+    model_path: Path,
+    source: Source,
+    options: ModelOptions,
+    output: Path | None,
+    explain: bool,
+    fold_case: bool,
 ) -> None:
     require_writable([output], [model_path, *(file.path for file in source.files)])
     terminal.announce_compiling()
-    model = recipe.priced(load(model_path))
+    model = options.resume(load(model_path), model_path)
     if not model.classes:
         raise InputError(f"{model_path} has learnt no labels yet")
-    recipe.check_costs(model.classes)
+    options.check_costs(model.classes)
     known, records, checked = set(model.columns), 0, None
+    # A model of word counts knows a column for none of its words.
+    is_counting = model._engine.roles.counts
+    is_wanted: Callable[[str], bool] = (lambda name: True) if is_counting else known.__contains__
     # Where a model has only seen strings, "7" is one more of them.
-    numbers = set(model.numeric_columns)
-    hints = Hints(known - numbers, numbers, is_wanted=known.__contains__)
+    hints, noted = options.hints(model), set[Hashable]()
+    hints = hints._replace(strings={*hints.strings, *hints.words}, is_wanted=is_wanted)
     with (
         replacing(output) if output else nullcontext(sys.stdout.buffer) as file,
         terminal.progress_bar() as show,
@@ -59,18 +103,15 @@ def predict_file(
     ):
         writer = PredictionWriter(file, model.classes, source.options.skip_bad_rows)
         for whole in blocks:
-            if whole.file != checked:
+            if whole.file != checked and not is_counting:
                 _check_columns(whole, model.columns)
                 checked = whole.file
             for block in map(whole.part, whole.spans(len(model.classes))):
-                X = block.only(known.__contains__)
+                X = block.only(is_wanted)
                 with locating_errors(block):
+                    X = _case_folded(model, X) if fold_case else X
                     answers = model.answer_many(X)
-                if not records and (strange := model.strange_columns(X[:1000])):
-                    terminal.note(
-                        f"The model knows none of the first values of {terminal.listed(strange)}, "
-                        "so they have no say. Were they written another way when it learnt?"
-                    )
+                _note_unseen(model, X, not records, noted)
                 writer.write(
                     answers.proba,
                     answers.choices,

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 from nbstream.atomic import replacing
 from nbstream.cli import terminal
 from nbstream.cli.checks import locating_errors, require_writable, sole_writer
-from nbstream.cli.labelled import Labelled, Roles, read_labelled
-from nbstream.cli.recipe import Recipe
+from nbstream.cli.labelled import Labelled, labels_of, read_labelled
+from nbstream.cli.model_options import ModelOptions
 from nbstream.cli.summary import figure_rows, show_classes
+from nbstream.encoding.unseen import learnt_in_two_cases
 from nbstream.io.delay import Delay
 from nbstream.io.labels import Labels
-from nbstream.io.metrics import Scorer, figures
-from nbstream.io.readers import Hints, Source
+from nbstream.io.metrics import Scorer, figures, order_figures
+from nbstream.io.readers import Source
 from nbstream.io.writers import PredictionWriter, Spool
 from nbstream.models.classifier import Classifier
 from nbstream.signals import stopping_on_signals
@@ -30,11 +31,12 @@ class Outputs(NamedTuple):
 
 
 def _prepared(
-    model: Classifier, source: Source, roles: Roles, labels: Labels, late: int
+    model: Classifier, source: Source, options: ModelOptions, labels: Labels, late: int
 ) -> Generator[Labelled, None, None]:
     """All the work on a block that needs nothing learnt from those before it."""
-    hints = Hints([*(model.text or ()), *(model.categorical or ())], model.numeric_columns)
-    with closing(read_labelled(source, roles, labels, hints, model.columns)) as parts:
+    with closing(
+        read_labelled(source, options, labels, options.hints(model), model.columns)
+    ) as parts:
         for block, X, truth in parts:
             with locating_errors(block):
                 ready = model.prepare_many(X)  # Now, while an error's row is its place in X.
@@ -42,11 +44,12 @@ def _prepared(
 
 
 def _stream(
-    model: Classifier, source: Source, roles: Roles, late: int, spool: Spool | None
+    model: Classifier, source: Source, options: ModelOptions, late: int, spool: Spool | None
 ) -> Scorer:
-    labels, scorer = roles.labels(source, model.classes), Scorer(len(model.classes))
+    labels = labels_of(source, options, options.hints(model), model.classes)
+    scorer = Scorer(len(model.classes))
     delay = Delay(model, labels, late)
-    with source.read_ahead(_prepared(model, source, roles, labels, late)) as parts:
+    with source.read_ahead(_prepared(model, source, options, labels, late)) as parts:
         for block, X, truth in parts:
             with locating_errors(block):
                 answers, taught = delay.answer(X, truth)
@@ -71,22 +74,22 @@ def _show(summary: dict[str, Any], features: int) -> None:
     show_classes(summary)
 
 
-def run_file(source: Source, roles: Roles, recipe: Recipe, delay: int, outputs: Outputs) -> None:
+def run_file(source: Source, options: ModelOptions, delay: int, outputs: Outputs) -> None:
     require_writable(outputs[:3], [file.path for file in source.files])
     terminal.announce_compiling()
     with sole_writer(outputs.model):
-        _run(source, roles, recipe, delay, outputs)
+        _run(source, options, delay, outputs)
 
 
-def _run(source: Source, roles: Roles, recipe: Recipe, delay: int, outputs: Outputs) -> None:
+def _run(source: Source, options: ModelOptions, delay: int, outputs: Outputs) -> None:
     model_path, output, report, as_json = outputs
-    model = recipe.open(model_path)
+    model = options.open(model_path)
     spool = Spool() if output else None
     began = time.perf_counter()
     with stopping_on_signals(source.stop):
-        scorer = _stream(model, source, roles, delay, spool)
+        scorer = _stream(model, source, options, delay, spool)
         seconds = time.perf_counter() - began
-        recipe.check_costs(model.classes)
+        options.check_costs(model.classes)
         if spool and output:
             with replacing(output) as file:
                 spool.drain(PredictionWriter(file, model.classes, source.options.skip_bad_rows))
@@ -101,12 +104,15 @@ def _run(source: Source, roles: Roles, recipe: Recipe, delay: int, outputs: Outp
         # The model goes last: if anything fails, running again must not learn these rows twice.
         if model_path:
             model.save(model_path)
+    for column, (one, other) in learnt_in_two_cases(model._engine.state.encoder).items():
+        terminal.note(f"{one!r} and {other!r} in {column!r} differ in case, so are two categories.")
     ranking = model.ranking()
     summary = {
         "records": scorer.records,
         "labelled": scorer.labelled,
         "skipped": source.skipped,
         **figures(scorer.card, model.classes),
+        **order_figures(scorer.card, model.estimate()),
         "classes": model.classes,
         "selected": ranking["feature"][ranking["active"]].tolist(),
         "seconds": seconds,

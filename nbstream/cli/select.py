@@ -9,17 +9,18 @@ import numpy as np
 
 from nbstream.cli import terminal
 from nbstream.cli.checks import require_writable, sole_writer
-from nbstream.cli.labelled import Roles, read_labelled
+from nbstream.cli.labelled import labels_of, read_labelled
+from nbstream.cli.model_options import ModelOptions
 from nbstream.cli.summary import show_ranking
-from nbstream.io.readers import Hints, Source
+from nbstream.io.readers import Source
 from nbstream.io.readers.blocks import stacked
 from nbstream.models.fixed_table import Selection, select_features
 
 
-def _read_whole(source: Source, roles: Roles) -> tuple[Any, Any]:
+def _read_whole(source: Source, options: ModelOptions) -> tuple[Any, Any]:
     """The rows that have a label."""
-    labels = roles.labels(source)
-    parts = list(read_labelled(source, roles, labels, Hints(roles.marked)))
+    labels = labels_of(source, options, hints := options.hints())
+    parts = list(read_labelled(source, options, labels, hints))
     truth = np.concatenate([part.truth for part in parts])
     y = labels.column(truth[truth >= 0])
     X = stacked([part.X for part in parts])
@@ -47,8 +48,9 @@ def _show(result: Selection, top: int) -> None:
 
 def select_file(
     source: Source,
-    roles: Roles,
-    options: dict[str, Any],
+    options: ModelOptions,
+    method: str,
+    seed: int,
     model_path: Path | None,
     report: Path | None,
     top: int,
@@ -56,7 +58,10 @@ def select_file(
 ) -> None:
     require_writable([model_path, report], [file.path for file in source.files])
     terminal.announce_compiling()
-    result = select_features(*_read_whole(source, roles), **options)
+    given = options.about_columns()
+    del given["numeric"]  # The reader has seen to those.
+    result = select_features(*_read_whole(source, options), method, seed, **given)
+    result.model.label_column = options.label
     if report:
         from nbstream.io.report.page import write_report
 

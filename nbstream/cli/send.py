@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from nbstream.cli import terminal
-from nbstream.cli.labelled import Roles, read_labelled
-from nbstream.io.readers import Hints, Source
+from nbstream.cli.labelled import labels_of, read_labelled
+from nbstream.cli.model_options import ModelOptions
+from nbstream.io.readers import Source
 from nbstream.io.readers.blocks import as_records
 from nbstream.io.synthetic import regime
 from nbstream.kafka import Settings, send
@@ -19,9 +20,11 @@ Pairs = Iterator[tuple[dict[str, Any], Any]]
 _DEMO_ROWS, _DEMO_FEATURES = 10_000, 150
 
 
-def _from_file(source: Source, roles: Roles, id_field: str) -> Pairs:
-    labels = roles.labels(source)
-    with closing(read_labelled(source, roles, labels, Hints({*roles.marked, id_field}))) as parts:
+def _from_file(source: Source, options: ModelOptions, id_field: str) -> Pairs:
+    hints = options.hints()
+    hints = hints._replace(strings={*hints.strings, id_field})
+    labels = labels_of(source, options, hints)
+    with closing(read_labelled(source, options, labels, hints)) as parts:
         for _, X, truth in parts:
             named = [*labels.classes, None]
             yield from zip(as_records(X), [named[place] for place in truth.tolist()], strict=True)
@@ -35,10 +38,14 @@ def _drifting() -> Pairs:
 
 
 def send_file(
-    source: Source | None, roles: Roles, settings: Settings, delay: int | None, rate: float | None
+    source: Source | None,
+    options: ModelOptions,
+    settings: Settings,
+    delay: int | None,
+    rate: float | None,
 ) -> None:
     stop = source.stop if source else threading.Event()
-    pairs = _from_file(source, roles, settings.id_field) if source else _drifting()
+    pairs = _from_file(source, options, settings.id_field) if source else _drifting()
     with stopping_on_signals(stop):
         sent = send(pairs, settings, delay, rate, stop)
     terminal.note(f"Sent {sent:,} events to {settings.events}.")

@@ -5,7 +5,7 @@ import numpy as np
 from nbstream.arrays import Array
 from nbstream.counting.tables import Tables
 from nbstream.encoding.bins import BINS
-from nbstream.encoding.encoder import Columns
+from nbstream.encoding.encoder import IGNORED, Columns
 from nbstream.encoding.vocabulary import BIN, COLUMN, PAIRED, Vocabulary
 
 
@@ -29,6 +29,7 @@ def check_counts(vocabulary: Vocabulary, columns: Columns, tables: Tables) -> No
     within(entries["kind"], PAIRED + 1, "kind")
     within(entries["name_start"] + entries["name_size"], len(vocabulary.names) + 1, "name")
     require((entries["column"][entries["kind"] == COLUMN] == np.arange(width)).all(), "column")
+    within(columns.table["role"], IGNORED + 1, "role")
     within(columns.table["bins"], BINS + 1, "bin count")
     require((columns.table["bins"][entries["column"][entries["kind"] == BIN]] > 0).all(), "bin")
     within(columns.bins, max(1, len(entries)), "bin")

@@ -9,7 +9,7 @@ from nbstream.arrays import Array
 from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.vocabulary import ABSENT, DROPPED, PAIRED, add, find
 from nbstream.inputs.hashing import mix
-from nbstream.inputs.values import MAX_NAME_BYTES, pack_name
+from nbstream.inputs.names import MAX_NAME_BYTES, pack_name
 from nbstream.status import NO_ROOM, TOO_WIDE
 
 _MOST_TOKENS = 64  # Of a text in a pair; two long ones would make millions of values.

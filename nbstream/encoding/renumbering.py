@@ -67,6 +67,8 @@ def union(
     columns = our_columns.subset(np.arange(len(our_columns.table))).extended(is_new_column.sum())
     # That also covers a column of ours in which only they have seen numbers.
     theirs_stands = columns.table["bins"][rows] == 0
+    roles = np.maximum(columns.table["role"][rows], renumbered.table["role"])
     columns.table[rows[theirs_stands]] = renumbered.table[theirs_stands]
+    columns.table["role"][rows] = roles
     columns.bins[rows[theirs_stands]] = renumbered.bins[theirs_stands]
     return vocabulary, columns, into

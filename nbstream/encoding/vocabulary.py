@@ -10,14 +10,21 @@ import numpy as np
 from nbstream._native.jit import inlined, kernel, lean_kernel, signed
 from nbstream._native.memory import move
 from nbstream.arrays import Array, record, spans, with_room
-from nbstream.inputs.values import MAX_NAME_BYTES, unpack_name
+from nbstream.inputs.names import MAX_NAME_BYTES, unpack_name
 
-# A column may give a record many entries of the last two kinds.
+# The kinds of entry. A TOKEN is a word, a tag or an n-gram, and a PAIRED one is a pair's value.
 COLUMN, CATEGORY, BIN, TOKEN, PAIRED = range(5)
 # A feature is active unless DROPPED. UNJUDGED ones are new, or too rare for χ² to speak of.
-# A TEXT column is no feature itself; its tokens are.
+# A TEXT column, of words, tags or n-grams, is no feature itself; its tokens are.
 UNJUDGED, CHOSEN, DROPPED, TEXT = range(4)
 ABSENT = -1
+
+
+@inlined
+def comes_in_many(kind: int) -> bool:
+    """Whether a column may give a record many entries of this kind."""
+    return (kind == TOKEN) | (kind == PAIRED)
+
 
 # `feature` is the id of the entry that is ranked: a token's own, or else its column's.
 # `column` is a row of the column table. `dropped_in` has a bit for each period of the stream.
@@ -72,31 +79,27 @@ class Vocabulary(NamedTuple):
         start, size = self.entries[["name_start", "name_size"]][entry].item()
         return self.names[start : start + size].tobytes()
 
+    def names_of(self, ids: Any) -> list[bytes]:
+        starts, sizes = self.entries["name_start"][ids], self.entries["name_size"][ids]
+        names, ends = self.names.data, (starts + sizes).tolist()
+        return [bytes(names[a:b]) for a, b in zip(starts.tolist(), ends, strict=True)]
+
     def feature_names(self, features: Array, column_entries: Array) -> list[Hashable]:
         """A column goes by its own name, and a token by `column:token`."""
         if not len(features):
             return []
-        names = memoryview(self.names)  # type: ignore[arg-type]
-
-        def spelled(ids: Any) -> list[bytes]:
-            starts, sizes = self.entries["name_start"][ids], self.entries["name_size"][ids]
-            return [
-                bytes(names[a:b])
-                for a, b in zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
-            ]
-
         entries = self.entries[features]
         places = entries["column"].tolist()
         columns = list(set(places))
         column_names = dict(
-            zip(columns, map(unpack_name, spelled(column_entries[columns])), strict=True)
+            zip(columns, map(unpack_name, self.names_of(column_entries[columns])), strict=True)
         )
         return [
             f"{column_names[place]}:{unicodedata.normalize('NFC', name.decode(errors='replace'))}"
             if kind == TOKEN
             else column_names[place]
             for name, kind, place in zip(
-                spelled(features), entries["kind"].tolist(), places, strict=True
+                self.names_of(features), entries["kind"].tolist(), places, strict=True
             )
         ]
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from nbstream.encoding.encoder import Encoder
+from nbstream.encoding.encoder import NGRAMS, TAGS, Encoder
 from nbstream.encoding.vocabulary import ABSENT, CATEGORY, PAIRED, TOKEN, id_of
-from nbstream.inputs.values import unpack_name
+from nbstream.inputs.names import unpack_name
 
 
 def _rounded(edges: list[float], place: int) -> str:
@@ -40,6 +40,10 @@ def describe(encoder: Encoder, entry: int, record: Mapping[Any, Any]) -> str:
     column = encoder.columns.table[found["column"]]
     title = unpack_name(vocabulary.name_of(column["entry"]))
     text = unicodedata.normalize("NFC", name.decode(errors="ignore"))
+    if found["kind"] == TOKEN and column["role"] == TAGS:
+        return f"{title} has {text}"
+    if found["kind"] == TOKEN and column["role"] == NGRAMS:
+        return f'{str(title).removesuffix(".chars")} has "{text}"'
     if found["kind"] == TOKEN:
         return f"a {len(text)}-digit number" if text.startswith("#") else f'"{text}"'
     if found["kind"] == CATEGORY:

@@ -1,23 +1,26 @@
 """The one form in which records reach the kernel, whether they came as dicts or as a frame."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from nbstream._native.jit import inlined
+from nbstream._native.jit import inlined, signed
 from nbstream._native.memory import load_word, move, store_word
 from nbstream.arrays import Array, record
 from nbstream.errors import InputError
 from nbstream.inputs.hashing import hash_bytes
 
-# A name or a value. A string is a span of the chunk's bytes, and `key` is its hash.
-# A number has the size NUMBER, and its bits are in `key`.
+# A name or a value. A string is a span of the chunk's bytes, and `key` is its hash. A number's
+# bits are in `key`. `size` also says which kind a cell is: see `is_string` and those after it.
 CELL = record(key="u8", start="u4", size="i4")
 # A text whose tokens are already listed has its size taken from LISTED. Its `key` then holds the
 # place of the first, over their number.
 MISSING, NUMBER, LISTED = 0, -1, -2
+# A list is a string: LIST_START, and its tags with NEXT_TAG between them. A tag may end with
+# REPEATS and a count. UTF-8 has none of these bytes, so in a text they read as spaces.
+LIST_START, NEXT_TAG, REPEATS = b"\xff\xff\xfe\xff", b"\xff", b"\xfe"
 # `start` is where to read a token again. For a shape it is minus the number of digits.
 LISTED_TOKEN = record(key="u8", start="i4", repeats="i4")
 
@@ -33,7 +36,7 @@ _BOOLS = np.frombuffer(b"true    false   ", np.uint8)
 class Chunk(NamedTuple):
     """Some consecutive rows: row i is `cells[bounds[i]:bounds[i + 1]]`."""
 
-    data: Array
+    data: Array  # The bytes of all names and strings.
     names: Array  # One for each cell or, if all rows have the same, one row of them.
     cells: Array
     bounds: Array
@@ -48,6 +51,8 @@ class Chunk(NamedTuple):
 
 
 class Row(NamedTuple):
+    """One row of a chunk: `names[i]` is the name of `cells[i]`."""
+
     data: Array
     names: Array
     cells: Array
@@ -63,9 +68,35 @@ def row_of(chunk: Chunk, row: int) -> Row:
 
 
 @inlined
-def spelling_of(truth: bool) -> tuple[Array, int, int]:
+def bool_bytes(truth: bool) -> tuple[Array, int, int]:
     """A bool's category, as bytes and the start and size of a span of them."""
     return (_BOOLS, 0, 4) if truth else (_BOOLS, 8, 5)
+
+
+@inlined
+def is_string(cell: np.void) -> bool:
+    return cell["size"] > MISSING
+
+
+@inlined
+def is_number(cell: np.void) -> bool:
+    return cell["size"] == NUMBER
+
+
+@inlined
+def is_empty(cell: np.void) -> bool:
+    return cell["size"] == MISSING
+
+
+@inlined
+def is_listed(cell: np.void) -> bool:
+    """Whether it is a text whose tokens are among the chunk's `tokens`."""
+    return cell["size"] <= LISTED
+
+
+@inlined
+def string_size(cell: np.void) -> int:
+    return signed(LISTED - cell["size"] if is_listed(cell) else cell["size"])
 
 
 @inlined
@@ -88,6 +119,12 @@ def put_string(
         store_word(data, filled, load_word(source, start))
     else:
         move(data, filled, source, start, size)
+    return claim_string(cell, seed, size, data, filled)
+
+
+@inlined
+def claim_string(cell: np.void, seed: Any, size: int, data: Array, filled: int) -> int:
+    """Make a cell of the bytes that were just written at the end of `data`. Returns the new end."""
     cell["key"], cell["start"], cell["size"] = hash_bytes(seed, data, filled, size), filled, size
     return filled + size
 
@@ -101,13 +138,3 @@ class Batch(Protocol):
     def __len__(self) -> int: ...
 
     def chunks(self) -> Iterator[Chunk]: ...
-
-
-class Marks(NamedTuple):
-    """What the user said about columns. Numbers in these are spelled out, not binned."""
-
-    text: tuple[Hashable, ...] = ()
-    categorical: tuple[Hashable, ...] = ()
-
-    def spelled(self) -> frozenset[Hashable]:
-        return frozenset(self.text + self.categorical)

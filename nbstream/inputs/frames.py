@@ -5,7 +5,6 @@ from collections.abc import Container, Hashable, Iterator
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from nbstream.arrays import Array, pooled
 from nbstream.inputs.cells import (
@@ -16,25 +15,22 @@ from nbstream.inputs.cells import (
     Chunk,
 )
 from nbstream.inputs.filling import LAYOUT, bytes_needed, fill
+from nbstream.inputs.names import pack_name
 from nbstream.inputs.pieces import Piece, pieces_of
+from nbstream.inputs.roles import Roles
 from nbstream.inputs.tables import column_names, is_pandas
-from nbstream.inputs.values import pack_name
 
 
 class FrameBatch:
-    """A data frame as a `Batch`. Columns outside `wanted` are never touched."""
+    """A frame from `flat_table` as a `Batch`. Columns outside `wanted` are never touched."""
 
-    def __init__(
-        self, frame: Any, spelled: frozenset[Hashable], wanted: Container[Hashable] | None = None
-    ) -> None:
-        if not is_pandas(frame) and not isinstance(frame, pa.Table):
-            frame = pa.table(frame)
+    def __init__(self, frame: Any, roles: Roles, wanted: Container[Hashable] | None = None) -> None:
         self._rows = len(frame)
         self._pieces: dict[Hashable, list[Piece]] = {}
         for j, name in enumerate(column_names(frame) if self._rows else ()):
-            if wanted is None or name in wanted:
+            if name not in roles.ignore and (wanted is None or name in wanted):
                 column = frame[name] if is_pandas(frame) else frame.column(j)
-                self._pieces[name] = pieces_of(name, column, name in spelled)
+                self._pieces[name] = pieces_of(name, column, roles)
         self.width, self._names = len(self._pieces), list(map(pack_name, self._pieces))
         # At each of these rows, some columns go on to another piece.
         self._changes: dict[int, list[tuple[int, Array]]] = defaultdict(list, {0: []})

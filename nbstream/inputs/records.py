@@ -1,15 +1,15 @@
-"""Dicts to cells. A kernel walks the usual ones, and Python first makes the others plain."""
+"""Dicts to cells. A kernel walks the usual ones, and Python first converts the others."""
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numba
 import numpy as np
 
 from nbstream._native import cpython
+from nbstream._native.constants import types_of
 from nbstream._native.jit import called, inlined, python_kernel, signed, undispatched
-from nbstream._native.memory import array_at, prefetch
+from nbstream._native.memory import array_at, load_word, move, prefetch, store_word
 from nbstream.arrays import Array
 from nbstream.errors import InputError, RecordError
 from nbstream.inputs.cells import (
@@ -18,27 +18,38 @@ from nbstream.inputs.cells import (
     MISSING,
     SPARE_BYTES,
     Chunk,
+    bool_bytes,
+    claim_string,
+    is_empty,
     put_number,
     put_string,
-    spelling_of,
 )
+from nbstream.inputs.counts import gathered
 from nbstream.inputs.hashing import column_key
-from nbstream.inputs.values import INT_TAG, pack_name, plain
+from nbstream.inputs.names import INT_TAG, pack_name
+from nbstream.inputs.nested import flattened
+from nbstream.inputs.parsing import has_combining_marks
+from nbstream.inputs.roles import Roles
+from nbstream.inputs.values import cell_value
 from nbstream.status import TOO_LARGE, UNUSUAL
 
 Record = Mapping[Any, Any]
 
 _BYTES_PER_CELL = 32
+_HEADER_BYTES, _LONGEST_HEADER = object.__basicsize__, 48  # Of any object; of an ASCII str.
 
 
-def made_plain(x: Record, spelled: frozenset[Hashable]) -> dict[Any, Any]:
-    """With packed names and plain values, or an error that names the feature at fault."""
+def converted(x: Record, roles: Roles) -> dict[bytes, Any]:
+    """Flat, with packed names and `cell_value`s, or an error that names the feature at fault."""
     if not isinstance(x, Mapping):
         raise InputError(f"a record must be a dict of features, not a {type(x).__name__}")
-    return {pack_name(name): plain(name, value, name in spelled) for name, value in x.items()}
+    flat = flattened(x, roles.ignore)
+    flat = gathered(flat, roles) if roles.counts else flat
+    return {pack_name(name): cell_value(name, value, roles) for name, value in flat.items()}
 
 
 def chunk_for(cells: int, rows: int) -> Chunk:
+    """An empty chunk with room for this many cells of a usual size."""
     return Chunk.sized(cells * _BYTES_PER_CELL, cells, cells, rows)
 
 
@@ -54,9 +65,13 @@ def _put_content(cell: np.void, seed: Any, string: int, data: Array, filled: int
         return -UNUSUAL
     if filled + size + SPARE_BYTES > len(data):
         return -TOO_LARGE
-    # Python allocates whole words, so a string that starts on one may be read to its last.
-    source = array_at(address, size if address & 7 else size + 7 & -8, np.uint8)
-    return put_string(cell, seed, source, 0, size, data, filled)
+    if 0 < size <= 8 and 8 <= address - string <= _LONGEST_HEADER:
+        # It follows its object's header, so the word that ends with it lies within the object.
+        word = load_word(array_at(address + size - 8, 8, np.uint8), 0)
+        store_word(data, filled, word >> np.uint64(64 - 8 * size))
+    else:
+        move(data, filled, array_at(address, size, np.uint8), 0, size)
+    return claim_string(cell, seed, size, data, filled)
 
 
 @inlined
@@ -88,24 +103,27 @@ def _put_name(cell: np.void, name: int, is_packed: bool, data: Array, start: int
 
 @inlined
 def _put_value(
-    cell: np.void, seed: Any, name: int, value: int, spelled: int, data: Array, filled: int
+    cell: np.void, seed: Any, name: int, value: int, strings: int, data: Array, filled: int
 ) -> int:
-    """As `plain` would have it."""
+    """As `cell_value` would have it."""
     kind = cpython.type_of(value)
     if kind == cpython.str_type() or kind == cpython.bytes_type():
-        return _put_content(cell, seed, value, data, filled)
+        end = _put_content(cell, seed, value, data, filled)
+        # Bytes and ASCII have as many bytes as their length, which follows the object's header.
+        is_wide = end - filled > array_at(value + _HEADER_BYTES, 1, np.int64)[0]
+        return -UNUSUAL if is_wide and has_combining_marks(data, filled, end) else end
     if kind == cpython.bool_type():
-        source, start, size = spelling_of(value == cpython.true())
+        source, start, size = bool_bytes(value == cpython.true())
         return put_string(cell, seed, source, start, size, data, filled)
     if value == cpython.none():
         cell["size"] = MISSING
         return filled
-    is_spelled = spelled and cpython.set_contains(spelled, name)
+    is_written_out = strings and cpython.set_contains(strings, name)
     if kind == cpython.int_type():
         whole, overflowed = cpython.int_of(value, 0)
         if overflowed:
             return -UNUSUAL
-        if is_spelled:
+        if is_written_out:
             digits = cpython.new_str(value)
             filled = _put_content(cell, seed, digits, data, filled) if digits else -UNUSUAL
             cpython.release(digits)
@@ -115,7 +133,7 @@ def _put_value(
         put_number(cell, cpython.float_of(value))
     else:
         return -UNUSUAL
-    return -UNUSUAL if is_spelled and cell["size"] != MISSING else filled
+    return -UNUSUAL if is_written_out and not is_empty(cell) else filled
 
 
 @inlined
@@ -145,13 +163,16 @@ def _list_items(x: int, wanted: int, chunk: Chunk, first: int) -> int:
 
 @called
 def read_record(
-    x: int, spelled: int, wanted: int, is_plain: bool, chunk: Chunk, row: int, filled: int
+    x: int, strings: int, wanted: int, is_converted: bool, chunk: Chunk, row: int, filled: int
 ) -> int:
     """Make the dict at `x` a row of the chunk. Returns the new end of its data, or why not.
 
-    `spelled` is a frozenset of names, and `wanted` a list of the only ones to read, or 0.
+    `strings` is `Roles.for_kernel`, and `wanted` a list of the only names to read; either may be
+    0. If `is_converted`, the dict came from `converted`.
     """
     if cpython.type_of(x) != cpython.dict_type():
+        return -UNUSUAL
+    if strings and not is_converted and cpython.set_contains(strings, cpython.none()):
         return -UNUSUAL
     data, first = chunk.data, chunk.bounds[row]
     end = _list_items(x, wanted, chunk, first)
@@ -161,10 +182,10 @@ def read_record(
         name, value = signed(chunk.names[at]["key"]), signed(chunk.cells[at]["key"])
         if filled + SPARE_BYTES > len(data):
             return -TOO_LARGE
-        filled = _put_name(chunk.names[at], name, is_plain, data, filled)
+        filled = _put_name(chunk.names[at], name, is_converted, data, filled)
         if filled >= 0:
-            seed, marked = chunk.names[at]["key"], 0 if is_plain else spelled
-            filled = _put_value(chunk.cells[at], seed, name, value, marked, data, filled)
+            seed, own = chunk.names[at]["key"], 0 if is_converted else strings
+            filled = _put_value(chunk.cells[at], seed, name, value, own, data, filled)
         if filled < 0:
             return filled
     chunk.bounds[row + 1] = end
@@ -173,13 +194,18 @@ def read_record(
 
 @python_kernel
 def _read_records(
-    records: Any, spelled: Any, plain_row: int, first: int, chunk: Chunk, row: int, filled: int
+    records: Any, strings: Any, converted_row: int, first: int, chunk: Chunk, row: int, filled: int
 ) -> tuple[int, int, int]:
-    """Go on until the chunk has all its rows: (next row, end of data, why not or 0)."""
+    """Go on until the chunk has all its rows: (next row, end of data, why not or 0).
+
+    Row i of the chunk is `records[first + i]`, and `records[converted_row]` has been converted.
+    """
     while row + 1 < len(chunk.bounds):
         x = cpython.list_item(cpython.address_of(records), first + row)
-        is_plain = first + row == plain_row
-        end = read_record(x, cpython.address_of(spelled), signed(0), is_plain, chunk, row, filled)
+        is_converted = first + row == converted_row
+        end = read_record(
+            x, cpython.address_of(strings), signed(0), is_converted, chunk, row, filled
+        )
         if end < 0:
             return row, filled, end
         row, filled = row + 1, end
@@ -188,7 +214,7 @@ def _read_records(
 
 @functools.cache
 def _reader() -> Callable[..., tuple[int, int, int]]:
-    types = map(numba.typeof, [0, 0, chunk_for(0, 0), 0, 0])
+    types = types_of(0, 0, chunk_for(0, 0), 0, 0)
     return undispatched(_read_records, cpython.OBJECT, cpython.OBJECT, *types)
 
 
@@ -197,21 +223,21 @@ class RecordBatch:
 
     is_large = False
 
-    def __init__(self, records: Sequence[Record], spelled: frozenset[Hashable]) -> None:
+    def __init__(self, records: Sequence[Record], roles: Roles) -> None:
         records, self._chunks, self._rows = list(records), [], 0
-        room, plain_row = min(CELLS_PER_CHUNK, 32 * len(records)), -1
+        room, converted_row = min(CELLS_PER_CHUNK, 32 * len(records)), -1
         while self._rows < len(records):
             row = filled = 0
             try:
                 chunk = chunk_for(room, min(room, len(records) - self._rows))
                 while True:
                     row, filled, status = _reader()(
-                        records, spelled, plain_row, self._rows, chunk, row, filled
+                        records, roles.for_kernel, converted_row, self._rows, chunk, row, filled
                     )
                     if status != -UNUSUAL:
                         break
-                    plain_row = self._rows + row
-                    records[plain_row] = made_plain(records[plain_row], spelled)
+                    converted_row = self._rows + row
+                    records[converted_row] = converted(records[converted_row], roles)
             except InputError as error:
                 raise RecordError(self._rows + row, str(error)) from None
             if row:

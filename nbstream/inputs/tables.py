@@ -62,6 +62,13 @@ def _records(columns: dict[Any, list[Any]], ignored: Container[Hashable]) -> lis
     return records
 
 
+def records_of(flat: Any) -> list[dict[Any, Any]]:
+    """What `flat_table` returns, as a list of dicts."""
+    if isinstance(flat, list):
+        return flat
+    return _records({name: python_values(flat[name]) for name in column_names(flat)}, ())
+
+
 def flat_table(
     frame: Any, ignored: Container[Hashable] = (), wanted: Container[Hashable] | None = None
 ) -> Any:

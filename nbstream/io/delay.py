@@ -8,7 +8,6 @@ from nbstream.arrays import Array
 from nbstream.counting.workspace import IN_TURN, UNLESS_LEARNT
 from nbstream.io.labels import Labels
 from nbstream.io.readers.blocks import stacked
-from nbstream.models.batches import read_batch
 from nbstream.models.classifier import Classifier
 from nbstream.models.engine import Answers
 
@@ -22,8 +21,8 @@ class Delay:
         self._truth = np.zeros(0, np.int64)
 
     def _run(self, X: Any, truth: Array) -> Answers:
-        engine, mode = self._model._engine, UNLESS_LEARNT if self._rows else IN_TURN
-        return engine.run_batch(read_batch(X, engine.spelled), self._labels.targets(truth), mode)
+        mode = UNLESS_LEARNT if self._rows else IN_TURN
+        return self._model._teach(X, self._labels.targets(truth), None, mode)
 
     def answer(self, X: Any, truth: Array) -> tuple[Answers, Array]:
         """The answers, and the class that was taught after each row, or -1."""

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ import pandas as pd
 
 from nbstream.arrays import Array
 from nbstream.errors import InputError, RecordError
-from nbstream.inputs.values import is_missing, spell
+from nbstream.inputs.values import format_number, is_missing
 from nbstream.models.labels import Targets, check_class_count, check_label, factorise, taught_codes
 
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9]\d{0,17})(\.0)?")
+_OFTEN_MISSING = "NA", "N/A", "n/a", "#N/A", "<NA>", "?", "NULL", "null", "\\N"
 _BOOLS = {"true": True, "false": False}
 
 
@@ -26,7 +27,7 @@ def _typed(text: str) -> Hashable:
 
 def _canonical(label: Hashable) -> Hashable:
     if isinstance(label, float):
-        label = spell(label)
+        label = format_number(label)
     return _typed(unicodedata.normalize("NFC", label.strip())) if isinstance(label, str) else label
 
 
@@ -38,9 +39,18 @@ class Labels:
     """Maps the labels in a file to a model's classes, new ones included."""
 
     def __init__(
-        self, classes: Iterable[Hashable], untyped: bool, case: str | None = "keep"
+        self,
+        classes: Iterable[Hashable],
+        untyped: bool,
+        case: str | None = "keep",
+        missing: Collection[str] | None = None,
     ) -> None:
-        """`case` is "fold" or "keep". With None, labels that differ only in case are refused."""
+        """`case` is "fold" or "keep". With None, labels that differ only in case are refused.
+
+        `missing` are the labels that mean none. If it is empty, those that usually do are refused.
+        """
+        self._missing = {"", "NaN", "nan", *map(_canonical, missing or ())}
+        self._refused = () if missing is None or missing else _OFTEN_MISSING
         self.classes = list(classes)
         self._untyped, self._case = untyped, case
         self._folded = {_folded(label): place for place, label in enumerate(self.classes)}
@@ -54,9 +64,8 @@ class Labels:
 
     def place(self, label: Any) -> int:
         """Its place in `classes`, or -1 if it is empty."""
-        if is_missing(label) or _canonical(label) in ("", "NaN", "nan"):
+        if is_missing(label) or _canonical(label := check_label(label)) in self._missing:
             return -1
-        label = check_label(label)
         if label in self._exact:
             return self._exact[label]
         canonical = _canonical(label)
@@ -69,6 +78,11 @@ class Labels:
                 )
             return place
         if canonical not in self._alike:
+            if canonical in self._refused:
+                raise InputError(
+                    f"the label {label!r} often means missing; give --missing '{canonical}' if it "
+                    "does here, or --missing '' to make it a class"
+                )
             self._folded[_folded(label)] = len(self.classes)
             check_class_count(len(self.classes) + 1)
             self._alike[canonical] = len(self.classes)

@@ -7,18 +7,23 @@ import numpy as np
 
 from nbstream.errors import InputError
 from nbstream.inputs.cells import Batch, Chunk
+from nbstream.inputs.counts import sparse_parts, sparse_records
+from nbstream.inputs.nested import with_ancestors
 from nbstream.inputs.records import RecordBatch
+from nbstream.inputs.roles import Roles
 from nbstream.models.engine import Answers
 
 
 class Prepared:
-    """A batch whose chunks have all been made."""
+    """A batch whose chunks have all been made, from `X`, for the model that has this `owner`."""
 
     is_large = False
 
-    def __init__(self, batch: Batch, chunks: Iterable[Chunk], spelled: frozenset[Hashable]) -> None:
+    def __init__(
+        self, X: Any, batch: Batch, chunks: Iterable[Chunk], roles: Roles, owner: object
+    ) -> None:
         self._rows, self.width, self._chunks = len(batch), batch.width, list(chunks)
-        self.spelled = spelled
+        self.X, self.roles, self.owner = X, roles, owner
 
     def __len__(self) -> int:
         return self._rows
@@ -27,27 +32,89 @@ class Prepared:
         return iter(self._chunks)
 
 
-def read_batch(
-    X: Any, spelled: frozenset[Hashable], wanted: Callable[[], Set[Hashable]] | None = None
-) -> Batch:
+def is_frame(X: Any) -> bool:
+    return hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns")
+
+
+def names_in(X: Any) -> list[Hashable]:
+    """The columns of a frame or a matrix."""
+    return list(getattr(X, "column_names", X.columns) if is_frame(X) else range(X.shape[1]))
+
+
+def _counted(X: Any, roles: Roles) -> list[dict[Any, Any]]:
+    """A frame or a matrix as records, for a model of word counts."""
+    from scipy.sparse import csr_array
+
+    from nbstream.inputs.matrices import unmasked
+    from nbstream.inputs.tables import flat_table, records_of
+
+    if parts := sparse_parts(X):
+        return sparse_records(*parts, roles)
+    if is_frame(X):
+        return records_of(flat_table(X, roles.ignore))
+    if (values := unmasked(X)).dtype.kind in "iuf":
+        return sparse_records(csr_array(values), names_in(X), roles)
+    return [dict(enumerate(row)) for row in values.tolist()]
+
+
+def read_batch(X: Any, roles: Roles, wanted: Callable[[], Set[Hashable]] | None = None) -> Batch:
     """A frame's columns are read only if they are among those that `wanted` gives."""
     if isinstance(X, Prepared):
-        if X.spelled is not spelled:  # The same object, since text and ids are read differently.
-            raise InputError("X was prepared by another model")
-        return X
+        return X if X.roles is roles else read_batch(X.X, roles, wanted)
     if isinstance(X, list | tuple):
-        return RecordBatch(X, spelled)
+        return RecordBatch(X, roles)
     from nbstream.inputs.frames import FrameBatch
     from nbstream.inputs.matrices import MatrixBatch, is_matrix
+    from nbstream.inputs.tables import flat_table
 
-    if is_matrix(X):
-        return MatrixBatch(X, spelled, wanted and wanted())
-    if not hasattr(X, "__arrow_c_stream__") or not hasattr(X, "columns"):
+    if not is_matrix(X) and not is_frame(X):
         raise InputError(
             "X must be a pandas, polars or Arrow frame, a 2-D array or a list of dicts, "
             f"not {type(X).__name__}"
         )
-    return FrameBatch(X, spelled, wanted and wanted())
+    if roles.counts:
+        return RecordBatch(_counted(X, roles), roles)
+    names = wanted and wanted()
+    if is_matrix(X):
+        return MatrixBatch(X, roles, names)
+    flat = flat_table(X, roles.ignore, names)
+    return RecordBatch(flat, roles) if isinstance(flat, list) else FrameBatch(flat, roles, names)
+
+
+def check_overlap(X: Any, known: list[Hashable]) -> None:
+    """A table with none of a model's columns would get the prior for every row.
+
+    Dicts are let through, since each may have keys of its own.
+    """
+    names = [] if isinstance(X, list | tuple | Prepared) else names_in(X)
+    if known and names and set(with_ancestors(known)).isdisjoint(names):
+        raise InputError(
+            f"X has none of the model's columns: it has {str(names[:5])[1:-1]}, and the model "
+            f"knows {str(known[:5])[1:-1]}; give a frame with the names that were learnt"
+        )
+
+
+def check_alignment(X: Any, y: Any, w: Any) -> None:
+    """Rows are paired by position, which is wrong if a shuffle has moved only some of them."""
+    index = _index(X.X if isinstance(X, Prepared) else X)
+    for name, other in ("y", _index(y)), ("w", _index(w)):
+        if index is None or other is None or len(index) != len(other) or index.equals(other):
+            continue
+        if index.isin(other).all() and other.isin(index).all():
+            raise InputError(
+                f"X and {name} have the same index in different orders; give {name}.loc[X.index] "
+                f"to pair them by index, or {name}.to_numpy() to pair them by position"
+            )
+
+
+def sorted_places(classes: Sequence[Hashable]) -> list[int]:
+    """The order of sorted classes. Labels of several types have their numbers first."""
+    labels: Sequence[Any] = classes
+    try:
+        return sorted(range(len(labels)), key=labels.__getitem__)
+    except TypeError:
+        keys = [(0, y, "") if isinstance(y, int | float) else (1, 0, repr(y)) for y in labels]
+        return sorted(range(len(keys)), key=keys.__getitem__)
 
 
 def _library(X: Any) -> str:
@@ -60,8 +127,9 @@ def _index(X: Any) -> Any:
 
 
 def as_frame(answers: Answers, like: Any) -> Any:
-    """A column for each class. polars and Arrow only allow strings as column names."""
-    proba, classes, library = answers.proba, answers.classes, _library(like)
+    """A column for each class, in sorted order. polars and Arrow name columns only by strings."""
+    order, library = sorted_places(answers.classes), _library(like)
+    proba, classes = answers.proba[:, order], [answers.classes[place] for place in order]
     if library == "pandas":
         import pandas as pd
 

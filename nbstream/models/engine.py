@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, Generic, NamedTuple, Self, TypeVar
@@ -17,9 +18,11 @@ from nbstream.encoding.encoder import is_crowded
 from nbstream.encoding.vocabulary import DROPPED
 from nbstream.errors import InputError
 from nbstream.inputs import records
-from nbstream.inputs.cells import Batch, Chunk, Marks
+from nbstream.inputs.cells import Batch, Chunk
+from nbstream.inputs.nested import with_ancestors
+from nbstream.inputs.roles import Roles
 from nbstream.models import kernel
-from nbstream.models.labels import Costs, Targets, check_class_count, check_label
+from nbstream.models.labels import Costs, Targets, check_class_count, check_label, misnamed_cost
 from nbstream.prefetch import prefetched
 from nbstream.status import MAINTENANCE, NEW_CLASS, NO_ROOM, TOO_LARGE, TOO_WIDE, UNUSUAL
 from nbstream.streaming import state as streaming
@@ -41,6 +44,16 @@ class Answers(NamedTuple):
     classes: list[Hashable]
 
 
+def _copy(learnt: Any) -> Any:
+    """With its padding zeroed."""
+    return unflatten(learnt, dict(flatten(learnt)))
+
+
+def _unpickled(kind: "type[Engine[Any]]", learnt: Any, *rest: Any) -> "Engine[Any]":
+    """joblib may hand back arrays that are mapped read-only."""
+    return kind(_copy(learnt), *rest)
+
+
 class Engine(Generic[S]):
     """Callers hold `lock` around `attempt` and `run_record`, and while they read the state.
 
@@ -51,28 +64,27 @@ class Engine(Generic[S]):
     state: S
 
     def __init__(
-        self, learnt: Any, marks: Marks, costs: Costs, classes: Iterable[Hashable] = ()
+        self, learnt: Any, roles: Roles, costs: Costs, classes: Iterable[Hashable] = ()
     ) -> None:
         self.lock = threading.RLock()
-        self.marks, self.spelled, self.costs = marks, marks.spelled(), costs
+        self.roles, self.costs = roles, costs
         self.classes = {label: place for place, label in enumerate(classes)}
         self._make_room_for_one(FIRST_WIDTH)
         self.adopt(self.state_type.of(learnt))
         self._text_keys = self.state.encoder.text_keys()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), self.copied()
+        return _unpickled, (type(self), *self.copied())
 
     def copied(self) -> tuple[Any, ...]:
         """The arguments that would make a copy."""
         with self.lock:
-            learnt = self.state.learnt()
-            learnt = unflatten(learnt, dict(flatten(learnt)))  # A copy, with its padding zeroed.
-            return learnt, self.marks, self.costs, list(self.classes), *self.history()
+            learnt = _copy(self.state.learnt())
+            return learnt, self.roles, self.costs, list(self.classes), *self.history()
 
     def restored(self, learnt: Any, classes: Iterable[Hashable], swaps: Iterable[Any]) -> Self:
         """An engine with the same options, and a stored state."""
-        return type(self)(learnt, self.marks, self.costs, classes)
+        return type(self)(learnt, self.roles, self.costs, classes)
 
     def history(self) -> list[Any]:
         """What else a copy needs, as the last arguments of the constructor."""
@@ -85,6 +97,13 @@ class Engine(Generic[S]):
         self.most_keys = int(state.encoder.columns.cap[0])
         self._active_columns: tuple[int, list[Hashable]] = (-1, [])
         self.set_costs(self.costs)
+
+    @uninterrupted()
+    def declare(self, roles: Roles) -> None:
+        """Take on more roles, none of which may be at odds with what has been learnt."""
+        self.roles = roles
+        self.adopt(self.state.with_encoder(self.state.encoder.declaring(roles)).with_room())
+        self._text_keys = self.state.encoder.text_keys()
 
     def _make_room_for_one(self, cells: int) -> None:
         job = kernel.Job.for_one(cells, len(self.classes))
@@ -106,7 +125,7 @@ class Engine(Generic[S]):
 
     def _bind(self, *arguments: object) -> int:
         run = kernel.for_records(self.handle, self._alone)
-        fixed = self.handle.address, self._alone.address, self.spelled, self.classes
+        fixed = self.handle.address, self._alone.address, self.roles.for_kernel, self.classes
         self.attempt = functools.partial(run, *fixed)
         return self.attempt(*arguments)
 
@@ -138,6 +157,8 @@ class Engine(Generic[S]):
                 self.classes[label] = len(self.classes)
                 self._make_room_for_one(self._room)
                 self.adopt(state)
+            if message := misnamed_cost(self.costs, self.classes):
+                warnings.warn(message, stacklevel=1)  # That class may yet come, so it is no error.
         return self.classes[label]
 
     def active_columns(self) -> frozenset[Hashable]:
@@ -151,12 +172,15 @@ class Engine(Generic[S]):
             is_read = encoder.vocabulary.entries["standing"][ids] != DROPPED
             pairs = encoder.pairs[is_read[encoder.pairs["own"]]]
             is_read[pairs["first"]] = is_read[pairs["second"]] = True
-            self._active_columns = len(ids), encoder.feature_names(ids[is_read])
+            is_read |= np.isin(encoder.column_keys(), encoder.columns.live()["source"][is_read])
+            self._active_columns = len(ids), with_ancestors(encoder.feature_names(ids[is_read]))
         return self._active_columns[1]
 
     def keys_to_read(self, x: records.Record) -> list[Hashable] | None:
         """The active columns, if they are few enough for picking them out to pay."""
         used = self._columns_used[0]
+        if self.roles.counts:  # Then a key is a word, and no column.
+            return None
         # Listing them again for each new key would cost more than it saves.
         if self._active_columns[0] == used or used < 2 * len(x):
             active = self._active_list()
@@ -180,7 +204,7 @@ class Engine(Generic[S]):
         while status:
             if status == UNUSUAL:
                 x = {key: x[key] for key in reading if key in x} if reading else x
-                x, reading = records.made_plain(x, self.spelled), True
+                x, reading = records.converted(x, self.roles), True
             else:
                 self.attend(status)
             status = status != MAINTENANCE and self.attempt(x, reading, label, weight, answer)

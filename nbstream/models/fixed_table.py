@@ -10,10 +10,11 @@ import pandas as pd
 from nbstream.arrays import Array
 from nbstream.counting.scorecard import Scorecard
 from nbstream.errors import InputError
-from nbstream.inputs.cells import Marks
+from nbstream.inputs.nested import with_ancestors
 from nbstream.models import options
+from nbstream.models.batches import check_alignment
 from nbstream.models.labels import check_targets
-from nbstream.models.naive_bayes import NaiveBayes
+from nbstream.models.naive_bayes import ShrunkNB
 from nbstream.models.overview import Cuts, Overview, notebook_summary
 from nbstream.offline.procedures import Outcome, choose_subset
 from nbstream.offline.table import Block, Table
@@ -22,7 +23,7 @@ from nbstream.stats.chi2 import standardised
 from nbstream.stats.shrinkage import believable_shares
 
 METHODS = "cv", "paper", *cuts.METHODS
-# Beyond the subset, the model hears at most this many features, and none trusted less than this.
+# Beyond the subset, the model uses at most this many features, and none trusted less than this.
 _MOST_EXTRAS, _LEAST_TRUST = 2000, 0.02
 
 
@@ -38,7 +39,7 @@ class Selection:
     change_points: list[int]
     # Each candidate's size, and its error and log_loss on held-out rows.
     candidates: pd.DataFrame = field(repr=False)
-    model: NaiveBayes = field(repr=False)
+    model: ShrunkNB = field(repr=False)
     _card: Scorecard = field(repr=False)
 
     def overview(self) -> Overview:
@@ -64,7 +65,9 @@ def _trust(outcome: Outcome, method: str) -> Array:
     return np.where(is_kept | (shares >= _LEAST_TRUST), shares, 0.0)
 
 
-def _fit(table: Table, y: Any, marks: Marks, blocks: list[Block], trust: Array) -> NaiveBayes:
+def _fit(
+    table: Table, y: Any, given: dict[str, Any], blocks: list[Block], trust: Array
+) -> ShrunkNB:
     shares, edges, columns, start = {}, {}, set(), 0
     for block in blocks:
         own = trust[start : (start := start + len(block.names))]
@@ -73,10 +76,17 @@ def _fit(table: Table, y: Any, marks: Marks, blocks: list[Block], trust: Array) 
             columns.add(block.columns[j])
             if (cut_at := block.edges(j)) is not None:
                 edges[block.columns[j]] = cut_at
-    text, categorical = ([name for name in names if name in columns] or None for names in marks)
+    read = {*with_ancestors(columns)}
+    read |= {name for name in table.names if str(name) in read and name not in columns}
+    kept = {name: given[name] for name in ("ignore", "missing")}
+    for option in "text", "categorical", "chars":
+        kept[option] = [name for name in given[option] or () if name in read] or None
+    kept["time"] = {
+        name: own for name, own in (given["time"] or {}).items() if name in read
+    } or None
     room = max(500_000, 2 * sum(len(block.owners) for block in blocks), 25 * len(columns))
-    model = NaiveBayes(text=text, categorical=categorical, max_values=room)
-    model._tune(edges, columns, table.X, y, shares)
+    model = ShrunkNB(max_values=room, counts=False, **kept)
+    model._fit(edges, read, table.X, y, shares)
     return model
 
 
@@ -88,6 +98,10 @@ def select_features(
     *,
     text: options.Names = None,
     categorical: options.Names = None,
+    chars: options.Names = None,
+    time: options.Times = None,
+    ignore: options.Names = None,
+    missing: options.Names = None,
     false_discovery_rate: float = fdr.RATE,
 ) -> Selection:
     """Rank a table's features by χ², cut the ranking, and fit a Naive Bayes model.
@@ -96,7 +110,8 @@ def select_features(
 
     `method` is "cv" (PELT's cuts, judged by five-fold log-loss), "paper" (Kim, Choi and Park's
     procedure), "fdr" (Benjamini and Hochberg's), or "binseg", "bottomup" or "window" (as "cv",
-    with that search from ruptures). `text` and `categorical` are as for `StreamingNB`.
+    with that search from ruptures). `text`, `categorical`, `chars`, `time`, `ignore` and `missing`
+    are as for `StreamingNB`.
 
     >>> X = pd.DataFrame({"noise": list("abba") * 10, "sky": ["grey", "blue"] * 20})
     >>> select_features(X, ["rain", "dry"] * 20, method="fdr").selected
@@ -104,16 +119,20 @@ def select_features(
     """
     options.one_of(method, "method", METHODS)
     rate = options.amount(false_discovery_rate, "false_discovery_rate", 1)
-    table, marks = Table(X), options.marks(text, categorical)
-    for name in marks.spelled().difference(table.names):
+    given = options.column_options(
+        text=text, categorical=categorical, chars=chars, time=time, ignore=ignore, missing=missing
+    )
+    table = Table(X, roles := options.roles(given))
+    for name in (roles.named() - roles.ignore).difference(table.names):
         raise InputError(f"X has no column {name!r}")
     if not table.rows or not table.names:
         raise InputError(f"the table is empty: {table.rows} rows and {len(table.names)} columns")
+    check_alignment(X, y, None)
     targets = check_targets(y, None, table.rows)
     labels, present = pd.factorize(targets.codes)
     if len(present) < 2:
         raise InputError(f"y has only one class, {targets.labels[present[0]]!r}: it needs two")
-    blocks = list(table.blocks(marks))
+    blocks = list(table.blocks(roles))
     if not blocks:
         raise InputError("the table is empty: every value is missing")
     outcome = choose_subset(blocks, labels.astype(np.int64), method, rate, seed)
@@ -132,7 +151,7 @@ def select_features(
         }
     )
     scores = {"size": outcome.sizes, "error": outcome.error, "log_loss": outcome.log_loss}
-    model = _fit(table, y, marks, blocks, trust[order.argsort()])
+    model = _fit(table, y, given, blocks, trust[order.argsort()])
     selected = ranking["feature"][: outcome.kept].tolist()
     return Selection(
         method, selected, ranking, outcome.change_points, pd.DataFrame(scores), model, outcome.card

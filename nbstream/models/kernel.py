@@ -90,7 +90,7 @@ def _write_answer(proba: Array, classes: int, answer: int) -> None:
 def run_record(
     model: Any,
     job: Any,
-    spelled: Any,
+    strings: Any,
     classes: Any,
     x: Any,
     reading: Any,
@@ -100,16 +100,16 @@ def run_record(
 ) -> int:
     """A dict as a batch of one row. If `answer` is a dict, it gets each class's probability.
 
-    `reading` is None, True if the dict has been made plain, or a list of the only keys to read.
+    `reading` is None, True if the dict came from `converted`, or a list of the only keys to read.
     """
-    marked, how = cpython.address_of(spelled), cpython.address_of(reading)
-    marked = marked if cpython.set_size(marked) else 0
-    is_plain = how == cpython.true()
-    wanted = 0 if is_plain or how == cpython.none() else how
+    own, how = cpython.address_of(strings), cpython.address_of(reading)
+    own = own if cpython.set_size(own) else 0
+    is_converted = how == cpython.true()
+    wanted = 0 if is_converted or how == cpython.none() else how
     chunk, rows = borrow(job)
     rows.places[0], rows.weights[0] = label, weight
     filled = read_record(
-        cpython.address_of(x), marked, wanted, is_plain, chunk, signed(0), signed(0)
+        cpython.address_of(x), own, wanted, is_converted, chunk, signed(0), signed(0)
     )
     if filled < 0:
         return -filled

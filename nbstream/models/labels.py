@@ -1,6 +1,7 @@
 """Checking labels and weights before any record is learnt."""
 
-from collections.abc import Hashable, Mapping
+import decimal
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from nbstream.arrays import Array
 from nbstream.counting.tables import LARGEST_WEIGHT
 from nbstream.errors import InputError, RecordError
-from nbstream.inputs.values import is_missing, storable
+from nbstream.inputs.names import storable
+from nbstream.inputs.values import is_missing
 from nbstream.models.options import amount
 
 MOST_CLASSES = 1000
@@ -29,8 +31,11 @@ class Targets(NamedTuple):
 
 
 def check_label(y: object) -> Hashable:
+    """The label as a built-in value. A `Decimal` becomes an int or a float."""
     if is_missing(y):
         raise InputError(f"the label is missing ({y!r}), so the record cannot be learnt")
+    if isinstance(y, decimal.Decimal):
+        return check_label(int(y) if y.is_finite() and y == int(y) else float(y))
     return storable(y, "a label")
 
 
@@ -54,6 +59,16 @@ def check_costs(costs: Any) -> Costs:
     return {check_label(y): amount(cost, f"costs[{y!r}]") for y, cost in costs.items()}
 
 
+def misnamed_cost(costs: Costs, classes: Collection[Hashable]) -> str | None:
+    """A message, if a cost is for no class, but nearly names one that has no cost."""
+    if isinstance(costs, dict):
+        unused = {str(y).strip().casefold(): y for y in costs if y not in classes}
+        for label in classes if unused else ():
+            if label not in costs and (key := str(label).strip().casefold()) in unused:
+                return f"costs names {unused[key]!r}, which is no class; did you mean {label!r}?"
+    return None
+
+
 def _weights(w: Any, rows: int) -> Array:
     if w is None:
         return np.ones(rows)
@@ -73,15 +88,22 @@ def factorise(y: Any) -> tuple[list[Any], Array]:
 
     if isinstance(y, list | tuple | range):
         y = np.fromiter(y, object)  # Any other array would give mixed labels one type.
+    elif np.ma.isMaskedArray(y):
+        y = np.where(np.ma.getmaskarray(y), np.array(None), y.data)
     elif hasattr(y, "to_arrow"):
-        y = y.to_arrow()
+        y = np.fromiter(y, object) if str(getattr(y, "dtype", "")) == "Object" else y.to_arrow()
     if isinstance(y, pa.Array | pa.ChunkedArray):
-        encoded = (y.combine_chunks() if hasattr(y, "chunks") else y).dictionary_encode()
+        try:
+            encoded = (y.combine_chunks() if hasattr(y, "chunks") else y).dictionary_encode()
+        except pa.ArrowNotImplementedError:
+            raise InputError(
+                f"a label must be a string, a number or a bool, not {y.type}"
+            ) from None
         codes, labels = encoded.indices.cast(pa.int64()).fill_null(-1), encoded.dictionary
     elif getattr(y, "ndim", 0) == 1:
         try:
             codes, labels = pd.factorize(y)
-        except TypeError as error:
+        except (TypeError, NotImplementedError) as error:
             raise InputError(f"a label must be a string, a number or a bool: {error}") from None
     else:
         raise InputError("y must be one column of labels")
@@ -96,6 +118,7 @@ def taught_codes(labels: int, codes: Array) -> list[int]:
 
 
 def check_targets(y: Any, w: Any, rows: int) -> Targets:
+    """Labels and weights for this many rows, all of which can be learnt."""
     if isinstance(y, Targets):
         return y
     labels, codes = factorise(y)

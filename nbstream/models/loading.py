@@ -5,7 +5,7 @@ from typing import TypeVar, overload
 
 from nbstream.errors import ModelFileError
 from nbstream.models.classifier import Classifier
-from nbstream.models.naive_bayes import NaiveBayes
+from nbstream.models.naive_bayes import NaiveBayes, ShrunkNB
 from nbstream.models.streaming import StreamingNB
 from nbstream.storage import container, format_1
 from nbstream.streaming.replay import refit
@@ -20,10 +20,13 @@ def from_bytes(content: bytes) -> Classifier:
     if kind not in _KINDS:
         raise ModelFileError(f"it holds a {kind!r:.40}, which this release does not know")
     with container.expecting_sound_content():
-        if container.version_of(content) > 1:
-            return _KINDS[kind]._restore(facts, arrays)
-        model = _KINDS[kind]._restore(*format_1.migrate(kind, facts, arrays))
-        if isinstance(model, StreamingNB) and len(model.classes) > 1:
+        is_old = container.version_of(content) == 1
+        facts, arrays = format_1.migrate(kind, facts, arrays) if is_old else (facts, arrays)
+        is_shrunk = kind == NaiveBayes._kind and (
+            arrays["model.shrinkage"].any() or (arrays["model.column.bins"] > 1).any()
+        )
+        model = (ShrunkNB if is_shrunk else _KINDS[kind])._restore(facts, arrays)
+        if is_old and isinstance(model, StreamingNB) and len(model.classes) > 1:
             refit(model._engine.handle, format_1.REFITS)
         return model
 

@@ -1,6 +1,7 @@
 """`NaiveBayes`, the textbook model."""
 
 from collections.abc import Hashable, Mapping, Set
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.vocabulary import DROPPED
 from nbstream.errors import InputError
 from nbstream.inputs.records import Record
+from nbstream.inputs.roles import Roles
 from nbstream.models import options
 from nbstream.models.batches import read_batch
 from nbstream.models.classifier import Classifier
@@ -29,14 +31,14 @@ class TextbookEngine(Engine[state.State]):
 class NaiveBayes(Classifier):
     """Naive Bayes with no selection, learnt weights or forgetting.
 
-    Strings are categorical, bools Bernoulli, numbers Gaussian and text multinomial. A value
-    never seen is no evidence.
+    Strings are categorical, bools Bernoulli, numbers Gaussian, and text, tags and word counts
+    multinomial. A value never seen is no evidence.
 
     Parameters
     ----------
     alpha
         Laplace smoothing: what is added to every count. It may be 0.
-    text, categorical, costs, max_values
+    text, categorical, costs, max_values, chars, time, numeric, ignore, missing, counts
         As for `StreamingNB`.
 
     Examples
@@ -57,46 +59,54 @@ class NaiveBayes(Classifier):
         categorical: options.Names = None,
         costs: Costs = None,
         max_values: int = 500_000,
+        *,
+        chars: options.Names = None,
+        time: options.Times = None,
+        numeric: options.Names = None,
+        ignore: options.Names = None,
+        missing: options.Names = None,
+        counts: bool | None = None,
     ) -> None:
         self.alpha = options.amount(alpha, "alpha")
-        self._start(self._begin(text, categorical, max_values), check_costs(costs))
+        encoder, roles = self._begin(
+            max_values,
+            counts,
+            text=text,
+            categorical=categorical,
+            chars=chars,
+            time=time,
+            numeric=numeric,
+            ignore=ignore,
+            missing=missing,
+        )
+        self._start(encoder, roles, check_costs(costs))
 
-    def _start(self, encoder: Encoder, costs: Costs) -> None:
+    def _start(self, encoder: Encoder, roles: Roles, costs: Costs) -> None:
         begun = state.State.of(state.Learnt.empty())._replace(encoder=encoder).with_room()
         begun.clock["alpha"] = self.alpha
-        self._engine = TextbookEngine(begun.learnt(), self._marks, costs)
-
-    def _tune(
-        self,
-        edges: Mapping[Hashable, Array],
-        columns: Set[Hashable],
-        X: Any,
-        y: Any,
-        shares: Mapping[Hashable, float],
-    ) -> None:
-        """Learn some columns of a table, with numbers cut at `edges` and evidence shrunk."""
-        self._start(self._engine.state.encoder.with_fixed_bins(edges), self.costs)
-        batch = read_batch(X, self._engine.spelled, lambda: columns)
-        self._engine.run_batch(batch, check_targets(y, None, len(batch)), UNANSWERED)
-        current = self._engine.state
-        features = current.encoder.features()
-        kept = np.array([shares.get(name, 0.0) for name in current.encoder.feature_names(features)])
-        current.shrinkage[features] = 1 - kept
-        current.encoder.vocabulary.entries["standing"][features[kept == 0]] = DROPPED
-        self._engine.adopt(state.State.of(current.learnt()))
-
-    def _is_tuned(self) -> bool:
-        learnt = self._engine.state.learnt()
-        return bool(learnt.shrinkage.any() or (learnt.columns.table["bins"] > 1).any())
+        self._engine = TextbookEngine(begun.learnt(), roles, costs)
 
     def merge(self, other: "NaiveBayes") -> Self:
         """Add what another model has learnt, as if this one had gone on to learn it too."""
         if not isinstance(other, NaiveBayes):
             raise InputError(f"only a NaiveBayes can be merged, not a {type(other).__name__}")
-        if list(map(set, self._marks)) != list(map(set, other._marks)):
-            raise InputError("models with different text or categorical columns cannot be merged")
-        if self._is_tuned() or other._is_tuned():
+        if isinstance(self, ShrunkNB) or isinstance(other, ShrunkNB):
             raise InputError("a model from select_features has its own bins, so cannot be merged")
+        if not self.records and other._engine.roles.counts and self.counts is None:
+            self._restart_with_counts()
+        ours, theirs_read = self._engine.roles, other._engine.roles
+        if ours != (theirs_read if other.records else replace(theirs_read, counts=ours.counts)):
+            raise InputError(
+                "models with different text or categorical columns or roles cannot be merged"
+            )
+        theirs_by_name = other.column_roles
+        for name, role in self.column_roles.items():
+            if len({role, theirs_by_name.get(name, role)} - {"category"}) > 1:
+                raise InputError(
+                    f"{name!r} has the role {role} in one model and {theirs_by_name[name]} in the "
+                    "other, so they cannot be merged"
+                )
+        self._early = None
         engine = self._engine
         # A copy, so that two models merging each other never hold both locks.
         theirs, _, _, labels = other._engine.copied()
@@ -114,3 +124,30 @@ class NaiveBayes(Classifier):
         baseline, added, spoke = scoring.shares(current)
         entries = current.workspace.items["entry"][: len(spoke)][spoke]
         return explain(current.encoder, x, self.classes, baseline, entries, added[spoke])
+
+
+class ShrunkNB(NaiveBayes):
+    """The model from `select_features`: a `NaiveBayes` with fixed bins and shrunken evidence.
+
+    Each feature's evidence counts as far as its `trust` in the ranking. It cannot be merged.
+    """
+
+    def _fit(
+        self,
+        edges: Mapping[Hashable, Array],
+        columns: Set[Hashable],
+        X: Any,
+        y: Any,
+        shares: Mapping[Hashable, float],
+    ) -> None:
+        """Learn some columns of a table, with numbers cut at `edges` and evidence shrunk."""
+        roles, self._early = self._engine.roles, None
+        self._start(self._engine.state.encoder.with_fixed_bins(edges), roles, self.costs)
+        batch = read_batch(X, roles, lambda: columns)
+        self._engine.run_batch(batch, check_targets(y, None, len(batch)), UNANSWERED)
+        current = self._engine.state
+        features = current.encoder.features()
+        kept = np.array([shares.get(name, 0.0) for name in current.encoder.feature_names(features)])
+        current.shrinkage[features] = 1 - kept
+        current.encoder.vocabulary.entries["standing"][features[kept == 0]] = DROPPED
+        self._engine.adopt(state.State.of(current.learnt()))

@@ -8,7 +8,9 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nbstream.arrays import Array
+from nbstream.inputs.nested import with_ancestors
 from nbstream.models import options
+from nbstream.models.batches import check_alignment, names_in
 from nbstream.models.fixed_table import select_features
 from nbstream.stats import fdr
 
@@ -29,6 +31,8 @@ class FeatureSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Choose among the columns of X, a frame or a matrix, by the labels `y`."""
+        check_alignment(X, y, None)
         is_frame = hasattr(X, "columns")
         # A frame keeps its columns' types, which one array could not.
         checks = (
@@ -43,8 +47,13 @@ class FeatureSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             categorical=self.categorical,
             false_discovery_rate=self.false_discovery_rate,
         )
-        selected = set(self.selection_.selected)
-        names = getattr(X, "column_names", X.columns) if is_frame else range(X.shape[1])
+        names = dict.fromkeys(names_in(X))
+        # A column is kept for any part of it, such as `ts.hour`, or for any of its tags.
+        chosen = self.selection_.selected
+        selected = {*with_ancestors(chosen)}
+        selected |= {
+            own.partition(":")[0] for own in chosen if isinstance(own, str) and own not in names
+        }
         self.support_ = np.array([name in selected for name in names])
         return self
 

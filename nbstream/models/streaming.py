@@ -31,8 +31,9 @@ _SHOWN, _GONE_SHOWN = 24, 8
 class StreamingNB(Classifier):
     """A weighted Naive Bayes that learns a record at a time and re-selects its features.
 
-    Strings and bools are categories, numbers are binned, and None, NaN, "" and an absent key
-    all mean missing. Any number of threads may predict while one learns.
+    Strings and bools are categories, and numbers are binned. A time gives its hour, weekday, day,
+    month and year, a list is a set of tags, and a dict is flattened. None, NaN, "" and an absent
+    key all mean missing. Any number of threads may predict while one learns.
 
     Parameters
     ----------
@@ -56,6 +57,21 @@ class StreamingNB(Classifier):
         The most categories, bins and tokens to remember. Past it, rare ones are forgotten.
     seed
         Decides which records are held out to judge subsets.
+    chars
+        Columns of short strings, such as names or URLs, whose character n-grams are features too.
+        Selection also adds them to any column in which they would pay.
+    time
+        Columns of times that are not in ISO 8601, as `{name: strptime format}`. With no format,
+        or in a list, their numbers count from 1970.
+    numeric
+        Columns whose strings, such as "12.50", are numbers.
+    ignore
+        Columns to leave out, with all that is nested in them.
+    missing
+        Values that mean missing in any column, such as "NA" or -999.
+    counts
+        Whether whole numbers are counts of the words that name them, as from `BagOfWords` or
+        `CountVectorizer`. By default, the first records show it.
 
     Examples
     --------
@@ -84,8 +100,25 @@ class StreamingNB(Classifier):
         window: int = 4000,
         max_values: int = 500_000,
         seed: int | None = 0,
+        *,
+        chars: options.Names = None,
+        time: options.Times = None,
+        numeric: options.Names = None,
+        ignore: options.Names = None,
+        missing: options.Names = None,
+        counts: bool | None = None,
     ) -> None:
-        encoder = self._begin(text, categorical, max_values)
+        encoder, roles = self._begin(
+            max_values,
+            counts,
+            text=text,
+            categorical=categorical,
+            chars=chars,
+            time=time,
+            numeric=numeric,
+            ignore=ignore,
+            missing=missing,
+        )
         self.selection = options.one_of(selection, "selection", (*METHODS, None))
         check_installed(selection)
         self.pairs = options.pairs(pairs)
@@ -97,7 +130,7 @@ class StreamingNB(Classifier):
         self.seed = seed if seed is None else options.whole(seed, "seed", -(2**63), 2**64 - 1)
         seed = int.from_bytes(os.urandom(8)) if self.seed is None else self.seed
         learnt = start(encoder, selection is not None, self.max_pairs, self.window, seed)
-        self._engine = StreamingEngine(learnt, self._marks, check_costs(costs), (), selection)
+        self._engine = StreamingEngine(learnt, roles, check_costs(costs), (), selection)
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
@@ -111,8 +144,8 @@ class StreamingNB(Classifier):
 
     def answer_candidates(self, shared: Record, candidates: Sequence[Record]) -> Candidates:
         """`answer_many` for `shared | candidate`, with the work on `shared` done only once."""
-        batch = RecordBatch(candidates, self._engine.spelled)
-        given = RecordBatch([shared], self._engine.spelled)
+        batch = RecordBatch(candidates, self._engine.roles)
+        given = RecordBatch([shared], self._engine.roles)
         for name in set().union(*candidates).intersection(shared):
             raise InputError(f"{name!r} is in both the shared record and a candidate")
         return self._engine.run_candidates(given, batch)

@@ -13,14 +13,15 @@ from nbstream.encoding.bins import BINS
 from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.pairs import with_pair
 from nbstream.encoding.renumbering import Kept
-from nbstream.inputs.cells import Marks
 from nbstream.inputs.records import RecordBatch
+from nbstream.inputs.roles import Roles
 from nbstream.models.engine import Engine
 from nbstream.models.labels import Costs
 from nbstream.selection import binning
 from nbstream.selection.activity import note_arrival
 from nbstream.selection.choice import survey_for_choice
 from nbstream.selection.drift import drift_length, forget_if_outdated, respond
+from nbstream.selection.ngrams import paying_columns
 from nbstream.selection.pairing import found_pairs, promising_pairs, spent_pairs
 from nbstream.selection.selector import Selector, Swap, schedule_check
 from nbstream.selection.window import Survey
@@ -58,17 +59,17 @@ class StreamingEngine(Engine[State]):
     def __init__(
         self,
         learnt: Learnt,
-        marks: Marks,
+        roles: Roles,
         costs: Costs,
         classes: Iterable[Hashable] = (),
         method: str | None = None,
         swaps: Iterable[Iterable[Any]] = (),
     ) -> None:
         self.selector = Selector(method, (Swap(*swap) for swap in swaps))
-        super().__init__(learnt, marks, costs, classes)
+        super().__init__(learnt, roles, costs, classes)
 
     def restored(self, learnt: Learnt, classes: Iterable[Hashable], swaps: Iterable[Any]) -> Self:
-        return type(self)(learnt, self.marks, self.costs, classes, self.selector.method, swaps)
+        return type(self)(learnt, self.roles, self.costs, classes, self.selector.method, swaps)
 
     def history(self) -> list[Any]:
         return [self.selector.method, list(self.selector.swaps)]
@@ -100,6 +101,8 @@ class StreamingEngine(Engine[State]):
                 self._active_columns = (-1, [])
             if clock["max_pairs"] and clock["now"] >= clock["next_search"]:
                 self._renew_pairs()
+            if self.selector.method:
+                self._try_ngrams()
             schedule_check(self.state, self.selector.method is not None)
         super().maintain()
 
@@ -113,6 +116,12 @@ class StreamingEngine(Engine[State]):
         binning.recut(self.state, uneven)
         if uneven[encoder.pairs["first"]].any() or uneven[encoder.pairs["second"]].any():
             self.adopt(with_pairs_recounted(self.state))
+
+    def _try_ngrams(self) -> None:
+        now = int(self.state.clock["now"][0])
+        for name in paying_columns(self.state.encoder, self.state.tables, now):
+            encoder = self.state.encoder.with_ngrams(name, marked=False)
+            self.adopt(self.state.with_encoder(encoder).with_room())
 
     def _renew_pairs(self) -> None:
         """Forget the pairs that the search found and that no longer help, and look for others."""

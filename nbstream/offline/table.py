@@ -15,10 +15,12 @@ from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.items import ITEM, encode
 from nbstream.encoding.vocabulary import TOKEN
 from nbstream.errors import InputError
-from nbstream.inputs.cells import Chunk, Marks, row_of
+from nbstream.inputs.cells import Chunk, row_of
 from nbstream.inputs.frames import FrameBatch
-from nbstream.inputs.matrices import is_matrix, is_sparse
-from nbstream.inputs.tables import column_names
+from nbstream.inputs.matrices import is_matrix, is_sparse, unmasked
+from nbstream.inputs.nested import flattened
+from nbstream.inputs.roles import Roles
+from nbstream.inputs.tables import column_names, flat_table
 from nbstream.offline.quartiles import edges_of
 from nbstream.status import NO_ROOM, TOO_WIDE
 
@@ -39,6 +41,10 @@ class Block(NamedTuple):
 
 @kernel
 def _dense_levels(values: Array, edges: Array, firsts: Array, missing: int) -> Array:
+    """Each number's level, flat. `values` is row × column, and `edges` edge × column.
+
+    `firsts` is each column's first level, and NaN gets the level `missing`.
+    """
     levels = np.empty(values.shape, np.uint32)
     for row in range(len(values)):
         own, found = values[row], levels[row]
@@ -77,7 +83,10 @@ def _number_block(read: Callable[[], Any], names: list[Hashable]) -> Block:
 def _list_entries(
     encoder: Encoder, chunk: Chunk, first: int, items: Array, entries: Array, ends: Array
 ) -> tuple[int, int]:
-    """Go on until the chunk ends or an array is full: (next row, why it stopped)."""
+    """Go on until the chunk ends or an array is full: (next row, why it stopped).
+
+    Row i's entries go in `entries[ends[i]:ends[i + 1]]`, and `items` is scratch.
+    """
     for row in range(first, len(chunk.bounds) - 1):
         width = encode(encoder, row_of(chunk, row), items, True, False)
         if width < 0 or ends[row] + width > len(entries):
@@ -88,11 +97,11 @@ def _list_entries(
     return len(chunk.bounds) - 1, 0
 
 
-def _encoded_block(frame: Any, marks: Marks) -> Block:
-    batch = FrameBatch(frame, marks.spelled())
+def _encoded_block(frame: Any, roles: Roles) -> Block:
+    batch = FrameBatch(frame, roles)
     cuts = {name: edges_of(numbers[:, None])[0] for name, numbers in batch.numbers()}
     cuts = {name: edges[edges < np.inf] for name, edges in cuts.items()}
-    encoder = Encoder.fresh(marks, 10**9).with_fixed_bins(cuts)
+    encoder = Encoder.fresh(roles, 10**9).with_fixed_bins(cuts)
     items, levels = np.zeros(_MOST_COLUMNS, ITEM), np.zeros(0, np.uint32)
     bounds, done = np.zeros(len(batch) + 1, np.int64), 0
     for chunk in batch.chunks():
@@ -123,15 +132,18 @@ def _encoded_block(frame: Any, marks: Marks) -> Block:
 class Table:
     """A frame, a 2-D array, a sparse matrix or a list of dicts, by columns."""
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: Any, roles: Roles) -> None:
+        if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
+            X = flat_table(X, roles.ignore)
         if isinstance(X, list | tuple):
-            is_records = all(isinstance(row, dict) for row in X)
-            X = pd.DataFrame(X, dtype=object) if is_records else np.array(X, object)
+            if all(isinstance(row, dict) for row in X):
+                X = pd.DataFrame([flattened(row, roles.ignore) for row in X], dtype=object)
+            else:
+                X = np.array(X, object)
         if is_matrix(X):
             self.names: list[Hashable] = list(range(X.shape[1]))
-            X = X.tocsr() if is_sparse(X) else np.asarray(X)
-        elif hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
-            X = X if isinstance(X, pd.DataFrame) else pa.table(X)
+            X = X.tocsr() if is_sparse(X) else unmasked(X)
+        elif isinstance(X, pd.DataFrame | pa.Table):
             self.names = column_names(X)
         else:
             raise InputError(f"X must be a frame or a 2-D array, not a {type(X).__name__}")
@@ -154,15 +166,15 @@ class Table:
         values = self._values(places)
         return pd.DataFrame(values.toarray() if is_sparse(values) else values, columns=places)
 
-    def blocks(self, marks: Marks) -> Iterator[Block]:
+    def blocks(self, roles: Roles) -> Iterator[Block]:
         """Plain numbers skip the encoder, which would look each cell's column up."""
-        spelled, groups = marks.spelled(), defaultdict(list)
+        encoded, groups = roles.named(), defaultdict(list)
         kinds = getattr(self.X, "dtypes", [getattr(self.X, "dtype", None)] * len(self.names))
         if is_sparse(self.X):  # There, a row that lists no level is taken for a zero, not a gap.
-            spelled |= set(self.X.indices[np.isnan(self.X.data)].tolist())
+            encoded |= set(self.X.indices[np.isnan(self.X.data)].tolist())
         for place, (name, kind) in enumerate(zip(self.names, kinds, strict=True)):
-            is_plain = isinstance(kind, np.dtype) and kind.kind in "biuf" and name not in spelled
-            groups[kind.str if is_plain else ""].append(place)
+            is_plain = isinstance(kind, np.dtype) and kind.kind in "biuf" and name not in encoded
+            groups[kind.str if is_plain and not roles.missing else ""].append(place)
         for kind, places in groups.items():
             step = min(_MOST_COLUMNS, 1 + _MOST_CELLS // self.rows)
             step = len(places) if kind and is_sparse(self.X) else step
@@ -170,5 +182,5 @@ class Table:
                 part = places[start : start + step]
                 if kind:
                     yield _number_block(partial(self._values, part), [self.names[j] for j in part])
-                elif (block := _encoded_block(self.frame(part), marks)).names:
+                elif (block := _encoded_block(self.frame(part), roles)).names:
                     yield block

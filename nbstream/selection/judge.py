@@ -7,7 +7,7 @@ import numpy as np
 from nbstream._native.jit import kernel, signed
 from nbstream.arrays import Array
 from nbstream.counting.maths import quick_log, softmax
-from nbstream.encoding.vocabulary import TOKEN
+from nbstream.encoding.vocabulary import comes_in_many
 from nbstream.streaming.replay import LeftOut
 from nbstream.streaming.state import State
 
@@ -27,7 +27,7 @@ def _evidence(scored: LeftOut, vocabulary: Array, tiers: Array, candidates: int)
         for at in range(np.uint64(start), np.uint64(end)):
             entry, after = vocabulary[scored.entries[at]], signed(at) + 1
             tier = np.uint64(min(tiers[entry["feature"]], candidates))
-            if entry["kind"] < TOKEN:
+            if not comes_in_many(entry["kind"]):
                 for label in range(1, classes):  # Shares are relative to the first class.
                     plain[tier, label] += scored.shares[at, label]
                 continue

@@ -12,7 +12,7 @@ from nbstream._native.jit import Handle, inlined, kernel
 from nbstream._native.simd import LANES, load, single, store, summed
 from nbstream.arrays import Array
 from nbstream.encoding.encoder import Encoder
-from nbstream.encoding.vocabulary import DROPPED, TEXT, TOKEN
+from nbstream.encoding.vocabulary import DROPPED, TEXT, comes_in_many
 from nbstream.selection.window import Survey
 from nbstream.streaming.replay import left_out
 from nbstream.streaming.sample import Sample, span_of
@@ -33,7 +33,7 @@ def _levels(sample: Sample, places: Array, vocabulary: Array, slots: Array, coun
         row = sample.rows[places[at]]
         for entry in sample.entries[span_of(row)]:
             slot = slots[vocabulary[entry]["column"]]
-            if slot >= 0 and vocabulary[entry]["kind"] < TOKEN:
+            if slot >= 0 and not comes_in_many(vocabulary[entry]["kind"]):
                 if not level_of[entry]:
                     level_of[entry] = used[slot] = min(used[slot] + 1, _LEVELS - 1)
                 codes[slot, at] = level_of[entry]

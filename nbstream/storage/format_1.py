@@ -4,6 +4,7 @@ Format 1 named its arrays after the fields in memory. Its streaming model had on
 the recent head, and it kept a window and a reservoir, which together become the sample.
 """
 
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,9 @@ import numpy as np
 
 from nbstream.arrays import Array, spans
 from nbstream.encoding.bins import LARGEST
-from nbstream.encoding.vocabulary import BIN, PAIRED
+from nbstream.encoding.encoder import CODES, NUMBERS, UNDECIDED
+from nbstream.encoding.vocabulary import BIN, CATEGORY, PAIRED, TEXT
+from nbstream.inputs.values import is_decomposed
 from nbstream.storage.schema import SCHEMAS
 from nbstream.streaming.weights import POPULATION_HEAD, RECENT_HEAD, TABLES_USED, Weights
 
@@ -20,6 +23,7 @@ Arrays = Mapping[str, Array]
 # Passes over the sample that fit the population head, which format 1 did not have.
 REFITS = 6
 _HALF_LIFE = 250_000  # Of both lasting tables, in format 1.
+_NUMERAL_STARTS = list(b"0123456789")
 _RENAMED = {
     "columns.bins": "columns.bins.entry",
     "columns.table.inverse_sd": "columns.table.sharpness",
@@ -35,7 +39,7 @@ def migrate(
     """The facts and arrays that format 2 would have."""
     sources = {field.name: _RENAMED.get(field.source, field.source) for field in SCHEMAS[kind]}
     new = {name: old[source] for name, source in sources.items() if source in old}
-    swaps = []
+    new, swaps = new | _roles(old), []
     if kind == "StreamingNB":
         swaps, now = facts["history"][1], old["clock.now"]
         new |= _weights(old) | _sample(old) | {"model.counts": _with_pair_totals(old)}
@@ -43,7 +47,41 @@ def migrate(
         new["schedule.run"] = np.zeros(1, np.int64)
         for name in "replays_due", "replay_phase", "recency_gain":
             new[f"optimizer.{name}"] = np.zeros(1)
-    return {"options": facts["options"], "classes": facts["classes"], "swaps": swaps}, new
+    roles: dict[str, Any] = {
+        "label_column": None,
+        "counts": False,
+        "composes": not _has_decomposed_names(old),
+        "early": None if facts["classes"] else [],
+    }
+    kept = {"options": facts["options"], "classes": facts["classes"]}
+    return kept | {"swaps": swaps, "roles": roles}, new
+
+
+def _roles(old: Arrays) -> dict[str, Array]:
+    """Roles under which each column is read as it was learnt: with no times, and no n-grams."""
+    kinds, names = old["vocabulary.entries.kind"], old["vocabulary.names"]
+    categories = np.flatnonzero((kinds == CATEGORY) & (old["vocabulary.entries.name_size"] > 0))
+    is_numeral = np.isin(names[old["vocabulary.entries.name_start"][categories]], _NUMERAL_STARTS)
+    has_codes = old["columns.table.marked"] & ~old["columns.table.parts"].any(1)
+    has_codes[old["vocabulary.entries.column"][categories[is_numeral]]] = True
+    roles = np.where(old["columns.table.bins"] > 0, NUMBERS, np.where(has_codes, CODES, UNDECIDED))
+    roles[old["vocabulary.entries.standing"][old["columns.table.entry"]] == TEXT] = UNDECIDED
+    return {
+        "model.column.role": roles.astype(np.uint8),
+        "model.column.source": np.zeros(len(roles), np.uint64),
+        "model.column.next_trial": np.full(len(roles), np.iinfo(np.int64).max),
+        "model.missing": np.zeros(0, np.uint64),
+    }
+
+
+def _has_decomposed_names(old: Arrays) -> bool:
+    """Format 1 took a category from Python as it came, and such a one must still be found."""
+    is_category = old["vocabulary.entries.kind"] == CATEGORY
+    starts, sizes = (
+        old[f"vocabulary.entries.name_{own}"][is_category] for own in ("start", "size")
+    )
+    text = old["vocabulary.names"][spans(starts, sizes)].tobytes().decode(errors="ignore")
+    return is_decomposed(text) and not unicodedata.is_normalized("NFC", text)
 
 
 def _with_pair_totals(old: Arrays) -> Array:

@@ -44,6 +44,10 @@ model.entry.standing       u1  entry               vocabulary.entries.standing
 model.entry.name_size      u2  entry               vocabulary.entries.name_size
 model.entry.names          u1  byte                vocabulary.names
 model.column.marked        ?   column              columns.table.marked
+model.column.role          u1  column              columns.table.role
+model.column.source        u8  column              columns.table.source
+model.column.next_trial    i8  column              columns.table.next_trial
+model.missing              u8  marker              columns.missing
 model.column.phrases       i4  column              columns.table.phrases
 model.column.parts         u8  column,2            columns.table.parts
 model.column.bins          i4  column              columns.table.bins

@@ -14,7 +14,13 @@ from nbstream._native.calls import outlined
 from nbstream._native.jit import borrow, inlined, signed
 from nbstream._native.memory import move
 from nbstream.arrays import Array, record
-from nbstream.inputs.cells import LISTED, MISSING, NUMBER, Row
+from nbstream.inputs.cells import (
+    Row,
+    is_listed,
+    is_number,
+    is_string,
+    string_size,
+)
 from nbstream.inputs.hashing import hash_bytes, stir
 from nbstream.streaming import constants as c
 from nbstream.streaming.scoring import FIRST_TABLE, POPULATION_ONLY, RECENT_ONLY, Scratch, blend
@@ -80,11 +86,11 @@ def _fingerprint(row: Row) -> Any:
     total = np.uint64(0)
     for at in range(len(row.cells)):
         cell, name = row.cells[at], row.names[at]["key"]
-        if cell["size"] == NUMBER:
+        if is_number(cell):
             total += stir(name, cell["key"])
-        elif cell["size"] <= LISTED:
-            total += hash_bytes(name, row.data, signed(cell["start"]), LISTED - cell["size"])
-        elif cell["size"] != MISSING:
+        elif is_listed(cell):
+            total += hash_bytes(name, row.data, signed(cell["start"]), string_size(cell))
+        elif is_string(cell):
             total += cell["key"]
     return total
 

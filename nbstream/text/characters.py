@@ -1,20 +1,18 @@
-"""What each Unicode character is to the tokeniser, and how it is spelled in a token."""
+"""What each Unicode character is to the tokeniser, and how it is folded in a token."""
 
 import functools
 import unicodedata
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numba.extending import overload
 
-from nbstream._native.jit import inlined, signed
+from nbstream._native.constants import frozen_table
+from nbstream._native.jit import inlined
 from nbstream.arrays import Array
 
 # UNSPACED scripts put no gaps between words (or, in Korean, glue endings on).
-GAP, INVISIBLE, LETTER, DIGIT, SYMBOL, UNSPACED = range(6)
+SEPARATOR, INVISIBLE, LETTER, DIGIT, SYMBOL, UNSPACED = range(6)
 
-_TABLE_END, _TWINS_END = 0x20000, 0x800
+_TABLE_END, _HOMOGLYPHS_END = 0x20000, 0x800
 _UNSPACED = (
     (0x0E00, 0x0EFF),  # Thai, Lao
     (0x1000, 0x109F),  # Myanmar
@@ -40,13 +38,13 @@ def _kind(character: str) -> int:
         return UNSPACED if any(low <= point <= high for low, high in _UNSPACED) else LETTER
     # Emoji newer than this Python's Unicode are unassigned to it.
     is_emoji = 0x1F300 <= point <= 0x1FAFF and category == "Cn"
-    return SYMBOL if category in ("Sc", "So") or character == "!" or is_emoji else GAP
+    return SYMBOL if category in ("Sc", "So") or character == "!" or is_emoji else SEPARATOR
 
 
 @functools.cache
 def _build() -> Array:
-    """A word for each code point, then the Latin twins, then the bytes of the spellings."""
-    table, spellings = np.zeros(_TABLE_END, np.uint32), bytearray()
+    """A word for each code point, then the Latin homoglyphs, then the folded forms' bytes."""
+    table, forms = np.zeros(_TABLE_END, np.uint32), bytearray()
     for point in range(_TABLE_END):
         character = chr(point)
         folded = unicodedata.normalize("NFKC", character).casefold()
@@ -56,28 +54,24 @@ def _build() -> Array:
             folded = unicodedata.normalize("NFD", folded)
         elif len(folded) > 1:
             folded = character
-        spelling = folded.encode() if kind > INVISIBLE and folded != character else b""
-        table[point] = kind | len(spelling) << 3 | len(spellings) << 9
-        spellings += spelling
-    latin = np.zeros(_TWINS_END, np.uint8)
-    latin[[ord(letter) for letter in _LOOKALIKES]] = [ord(twin) for twin in _LOOKALIKES.values()]
-    return np.concatenate([table, latin, np.frombuffer(spellings, np.uint8)])
+        form = (
+            folded.encode() if kind not in (SEPARATOR, INVISIBLE) and folded != character else b""
+        )
+        table[point] = kind | len(form) << 3 | len(forms) << 9
+        forms += form
+    latin = np.zeros(_HOMOGLYPHS_END, np.uint8)
+    latin[[ord(letter) for letter in _LOOKALIKES]] = [
+        ord(letter) for letter in _LOOKALIKES.values()
+    ]
+    return np.concatenate([table, latin, np.frombuffer(forms, np.uint8)])
 
 
-def _lookup(at: Any) -> int:
-    return int(_build()[at])
-
-
-@overload(_lookup, strict=False, jit_options={"_nrt": False, "forceinline": True})  # type: ignore[untyped-decorator]
-def _frozen_lookup(at: Any) -> Callable[..., Any]:
-    # Built while compiling and cached with the machine code, so a warm start pays nothing.
-    frozen = _build()
-    return lambda at: signed(frozen[np.uint64(at)])
+_lookup = frozen_table(_build)
 
 
 @inlined
 def describe(point: int) -> tuple[int, int, int]:
-    """(kind, start, size) of a code point's spelling; size 0 means that it spells itself."""
+    """(kind, start, size) of a code point's folded form; size 0 means that it is unchanged."""
     if point >= _TABLE_END:
         return (UNSPACED if point < 0x40000 else INVISIBLE), 0, 0
     entry = _lookup(point)
@@ -85,11 +79,11 @@ def describe(point: int) -> tuple[int, int, int]:
 
 
 @inlined
-def spelling_byte(at: int) -> int:
-    return _lookup(_TABLE_END + _TWINS_END + at)
+def folded_byte(at: int) -> int:
+    return _lookup(_TABLE_END + _HOMOGLYPHS_END + at)
 
 
 @inlined
-def latin_twin(point: int) -> int:
+def homoglyph(point: int) -> int:
     """The ASCII letter that a Greek or Cyrillic one passes for, or 0."""
-    return _lookup(_TABLE_END + point) if point < _TWINS_END else 0
+    return _lookup(_TABLE_END + point) if point < _HOMOGLYPHS_END else 0

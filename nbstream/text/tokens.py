@@ -7,14 +7,14 @@ from nbstream._native.memory import STRIP, bit_count, bytes_between, copy_lowere
 from nbstream.arrays import Array
 from nbstream.text.characters import (
     DIGIT,
-    GAP,
     INVISIBLE,
     LETTER,
+    SEPARATOR,
     SYMBOL,
     UNSPACED,
     describe,
-    latin_twin,
-    spelling_byte,
+    folded_byte,
+    homoglyph,
 )
 
 TOKEN_BYTES = 64  # Longer words are cut here.
@@ -44,18 +44,18 @@ def _append(token: Array, size: int, data: Array, at: int, width: int, point: in
     if size + (length or width) > TOKEN_BYTES:
         return size
     for byte in range(length or width):
-        token[size + byte] = spelling_byte(start + byte) if length else data[at + byte]
+        token[size + byte] = folded_byte(start + byte) if length else data[at + byte]
     return size + (length or width)
 
 
 @called
-def _unmask(token: Array, size: int) -> int:
-    """Respell a Latin word whose only foreign letters are look-alikes of Latin ones."""
+def _fold_homoglyphs(token: Array, size: int) -> int:
+    """Rewrite a Latin word whose only foreign letters are look-alikes of Latin ones."""
     at, has_latin = 0, False
     while at < size:
         point, width = _decode(token, at, size)
         has_latin |= 97 <= point <= 122
-        if point >= 0x370 and not latin_twin(point):
+        if point >= 0x370 and not homoglyph(point):
             return size
         at += width
     if not has_latin:
@@ -63,9 +63,9 @@ def _unmask(token: Array, size: int) -> int:
     at = written = 0
     while at < size:
         point, width = _decode(token, at, size)
-        twin = latin_twin(point)
-        for byte in range(1 if twin else width):
-            token[written] = twin if twin else token[at + byte]
+        latin = homoglyph(point)
+        for byte in range(1 if latin else width):
+            token[written] = latin if latin else token[at + byte]
             written += 1
         at += width
     return written
@@ -95,20 +95,20 @@ def _next_in_any_script(data: Array, at: int, end: int, token: Array) -> tuple[i
             digits += kind == DIGIT
             foreign |= width > 1
         elif kind != INVISIBLE and size:
-            at += width if kind == GAP else 0
+            at += width if kind == SEPARATOR else 0
             break
-        elif kind >= SYMBOL:
+        elif (kind == SYMBOL) | (kind == UNSPACED):
             size = _append(token, 0, data, at, width, point)
             if kind == UNSPACED:
                 size = _append_neighbour(token, size, data, at + width, end)
             return at + width, size, 0
         at += width
-    return at, _unmask(token, size) if foreign else size, digits
+    return at, _fold_homoglyphs(token, size) if foreign else size, digits
 
 
 @inlined
 def next_token(data: Array, at: int, end: int, token: Array) -> tuple[int, int, int]:
-    """Spell the next token into `token`. `data` must go on for two strips after `end`.
+    """Write the next token into `token`. `data` must go on for two strips after `end`.
 
     Returns where to go on from, the token's size (0 at the end) and how many digits it has.
     """
@@ -133,8 +133,8 @@ def next_token(data: Array, at: int, end: int, token: Array) -> tuple[int, int, 
 
 
 @inlined
-def spell_shape(token: Array, shape: int) -> int:
-    """Spell the token that all numbers of one length share: a phone number is rarely repeated."""
+def write_shape(token: Array, shape: int) -> int:
+    """Write the token that all numbers of one length share: a phone number is rarely repeated."""
     for at in range(shape):
         token[at] = 35  # '#'
     return shape
@@ -144,8 +144,10 @@ def spell_shape(token: Array, shape: int) -> int:
 def is_phrase(data: Array, start: int, size: int) -> bool:
     """Whether a string reads as free text: three words, or a run of an unspaced script."""
     at, end = start, start + size
-    words, counted = 0.0, False
-    while at < end and words < 3:
+    words, counted, may_be = 0.0, False, False
+    for place in range(np.uint64(at), np.uint64(max(at, end))):  # Quick, for a column of ids.
+        may_be |= (data[place] <= 32) | (data[place] > 127)
+    while may_be and at < end and words < 3:
         point, width = _decode(data, at, end)
         kind = describe(point)[0]
         if kind == UNSPACED:

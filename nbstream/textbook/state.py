@@ -127,6 +127,10 @@ class State(NamedTuple):
             workspace=Workspace.sized(2 * len(self.workspace.items), len(self.workspace.proba))
         )
 
+    def with_encoder(self, encoder: Encoder) -> Self:
+        """Call `with_room` next, since it may have grown."""
+        return self._replace(encoder=encoder)
+
     def with_room(self) -> Self:
         encoder = self.encoder.with_room(len(self.workspace.items))
         entries, width = len(encoder.vocabulary.entries), len(encoder.columns.table)

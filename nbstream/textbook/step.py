@@ -10,7 +10,7 @@ from nbstream.counting.tables import LASTING, take_back
 from nbstream.encoding.encoder import Encoder, is_crowded
 from nbstream.encoding.items import encode
 from nbstream.encoding.vocabulary import ABSENT, BIN, CATEGORY, TOKEN, add, find
-from nbstream.inputs.cells import Row, spelling_of
+from nbstream.inputs.cells import Row, bool_bytes
 from nbstream.inputs.hashing import hash_bytes
 from nbstream.status import DONE, MAINTENANCE, NO_ROOM
 from nbstream.textbook.gaussian import absorb
@@ -25,7 +25,7 @@ def _add_other_bool(encoder: Encoder, entry: int) -> bool:
     truth, owner = truth_of(vocabulary, entry), vocabulary.entries[entry]["feature"]
     if not truth:
         return True
-    words, start, size = spelling_of(truth != TRUE)
+    words, start, size = bool_bytes(truth != TRUE)
     key = hash_bytes(vocabulary.entries[owner]["key"], words, start, size)
     if find(vocabulary, encoder.index, key) != ABSENT:
         return True

@@ -43,7 +43,7 @@ def test_every_format_gives_what_python_gives(cli, name):
     model = StreamingNB(**MARKS)
     expected = model.predict_learn_many(X, Y)
     written = pd.read_csv("p.csv")
-    np.testing.assert_allclose(written[[f"p_{c}" for c in model.classes]], expected, atol=1e-6)
+    np.testing.assert_allclose(written[[f"p_{c}" for c in expected]], expected, atol=1e-6)
     scored = Y.duplicated()
     assert found["records"] == 600
     assert found["selected"] == model.selected
@@ -112,7 +112,7 @@ def test_predict_and_inspect(cli):
         ("a.csv.gz", gzip.compress(b"v,label\n" + b"1,a\n" * 999, mtime=0)[:-12], "a.csv.gz"),
         ("a.jsonl", b'{"v": 1, "label": "a"}\n{"v": 2, "lab', "line 2"),
         ("a.jsonl", b'{"v": 1, "label": "a"}\n\n[1]\n', "line 3"),
-        ("a.jsonl", b'{"v": 1, "label": "a"}\n{"v": [1], "label": "a"}', "line 2: feature 'v'"),
+        ("a.jsonl", b'{"v": 1, "label": "a"}\n{"v": 1, "label": ["a"]}', "a label must be"),
         ("a.parquet", b"PAR1 nothing", "a.parquet"),
         ("a.csv", None, "No such file"),
     ],

@@ -52,7 +52,7 @@ def test_a_gap_is_an_absent_key(kind, gap, tmp_path):
     assert without.predict_proba_one({"v": gap}) == without.predict_proba_one({})
 
 
-@pytest.mark.parametrize("value", [[1, 2], {"a": 1}, {1}, object()])
+@pytest.mark.parametrize("value", [object(), 1j, [object()]])
 def test_a_refused_record_names_the_feature_and_changes_nothing(model, tmp_path, value):
     before, x = saved(model, tmp_path), {"new": "fine", "odd": value}
     with pytest.raises(InputError, match="feature 'odd'"):
@@ -81,7 +81,7 @@ def test_labels_keep_their_type(kind, labels, tmp_path):
     model.save(tmp_path / "m")
     for each in model, load(tmp_path / "m"):
         assert list(map(repr, each.predict_proba_one({}))) == list(map(repr, labels))
-        assert each.predict_proba_many([{}]).columns.tolist() == labels
+        assert each.predict_proba_many([{}]).columns.tolist() == sorted(labels, key=str)
 
 
 def test_predicting_changes_nothing(model, tmp_path):
@@ -159,7 +159,7 @@ def test_marked_ids_agree_as_ints_floats_and_strings():
 
 
 def test_names_keep_their_type(kind):
-    model = taught(kind(), [({1: "x", "1": "y", ("a", 2): datetime.date.min}, "a")])
+    model = taught(kind(), [({1: "x", "1": "y", ("a", 2): datetime.timedelta(1)}, "a")])
     assert set(model.selected) == {1, "1", ("a", 2)}
 
 

@@ -75,7 +75,7 @@ def test_csv_is_the_same_wherever_its_pieces_end(rows, size, windows):
 @given(st.lists(CELLS, max_size=5), st.integers(1, 40), st.sampled_from([None, 2]))
 def test_a_json_array_is_the_same_wherever_its_pieces_end(cells, size, indent):
     text = json.dumps([{"a": {"b": cell}} for cell in cells], indent=indent, ensure_ascii=False)
-    blocks = list(json_blocks(in_pieces(text, size), 0, (), pytest.fail, NEVER))
+    blocks = list(json_blocks(in_pieces(text, size), 0, pytest.fail, NEVER))
     assert [x for block in blocks for x in block.rows] == [{"a.b": cell} for cell in cells]
     lines = [2 + 5 * at if indent else 1 for at in range(len(cells))]
     assert [line for block in blocks for line in block.numbers] == lines

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import ruptures
 from scipy import sparse, stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import CategoricalNB
@@ -19,7 +18,7 @@ from nbstream.offline.procedures import _deal
 from nbstream.stats.cuts import change_points
 from nbstream.stats.fdr import discoveries, log_p_values
 
-SEARCHES = {"binseg": ruptures.Binseg, "bottomup": ruptures.BottomUp}
+SEARCHES = {"binseg": "Binseg", "bottomup": "BottomUp"}
 
 
 def simulated(rows, features, seed=0):
@@ -153,8 +152,11 @@ def test_the_false_discovery_rate_holds():
 
 @pytest.mark.parametrize("search", SEARCHES)
 def test_the_other_searches_are_ruptures(search):
+    ruptures = pytest.importorskip("ruptures")
     curve = -np.sort(-np.random.default_rng(0).chisquare(np.repeat([30, 1], [15, 65])))
-    peer = SEARCHES[search](custom_cost=VarianceCost(), min_size=2, jump=1).fit(curve)
+    peer = getattr(ruptures, SEARCHES[search])(custom_cost=VarianceCost(), min_size=2, jump=1).fit(
+        curve
+    )
     peer.cost.signal = curve
     assert change_points(curve, search) == peer.predict(pen=np.log(80))[:-1]
 

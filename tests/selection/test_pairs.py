@@ -75,7 +75,7 @@ def test_candidates_get_what_whole_records_get(recommender):
     before = recommender.to_bytes()
     answers = recommender.answer_candidates(user, items)
     np.testing.assert_allclose(
-        answers.proba, recommender.predict_proba_many([user | item for item in items])
+        answers.proba, recommender.answer_many([user | item for item in items]).proba
     )
     assert recommender.to_bytes() == before
     with pytest.raises(InputError, match="'user' is in both"):

@@ -109,7 +109,7 @@ def test_a_predicting_thread_sees_only_whole_states():
     learner.start()
     while learner.is_alive():
         seen.add(tuple(shared.predict_proba_one(probe).values()))
-        seen.add(tuple(shared.predict_proba_many(pd.DataFrame([probe])).iloc[0]))
+        seen.add(tuple(shared.answer_many(pd.DataFrame([probe])).proba[0]))
     assert len(shared.swaps) > 10
     assert shared.records == len(rows)
     assert seen <= whole_states

@@ -32,9 +32,8 @@ def test_format_1_opens_whole():
     assert model.selected == expected["selected"]
     assert len(model.swaps) == expected["swaps"]
     # Its weights are fitted again, so the answers are close to what they were but not the same.
-    np.testing.assert_allclose(
-        model.predict_proba_many(expected["X"]), expected["proba"], atol=0.01
-    )
+    found = model.predict_proba_many(expected["X"])[model.classes]
+    np.testing.assert_allclose(found, expected["proba"], atol=0.01)
     X, y = mixed(300, seed=1)
     assert error(model.predict_learn_many(X, y), y) < 0.2
 

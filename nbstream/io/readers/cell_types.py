@@ -1,13 +1,13 @@
 """Which strings of a text file stand for numbers, since CSV cannot say.
 
 Each cell says for itself, so a word in the millionth row changes nothing about the rows before it.
-The one exception is a column of codes, such as 02134, whose cells all stay strings.
+The one exception is a column of codes, such as 02134, whose cells all stay strings. What a string
+or a number then means is for the model to say (see `nbstream.encoding.policy`).
 """
 
 import contextlib
 import itertools
 import re
-import unicodedata
 from collections.abc import Callable, Collection, Hashable
 from typing import Any, NamedTuple
 
@@ -15,9 +15,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nbstream._native.jit import inlined, lean_kernel
+from nbstream._native.jit import lean_kernel
 from nbstream.arrays import Array
 from nbstream.errors import RecordError
+from nbstream.inputs.dates import odd_date_format
+from nbstream.inputs.parsing import is_word
 from nbstream.inputs.pieces import string_buffers
 from nbstream.io.readers.options import ReadingOptions
 
@@ -27,7 +29,8 @@ _FORMATTED_NUMBER = (
     r"|\d{1,2}(,\d\d)+,\d{3}(\.\d+)?)"
     r"([eE][+-]?\d+)?[ \x{a0}]?([\p{Sc}%]| [A-Z]{3})?[)-]?$"
 )
-_PADDED, _NUMERIC, _WORDY, _BOOL, _EMPTY, _LOOK_CLOSER, _LEADING_ZERO = (1 << n for n in range(7))
+_PADDED, _NUMERIC, _WORDY, _EMPTY, _LOOK_CLOSER, _LEADING_ZERO = (1 << n for n in range(6))
+_SAMPLE = 200  # Cells, which show whether a column holds dates.
 
 
 class Hints(NamedTuple):
@@ -37,16 +40,8 @@ class Hints(NamedTuple):
     numbers: Collection[Hashable] = ()  # In these, 007 is 7.
     words: Collection[Hashable] = ()  # The model knows their strings, however much like dates.
     missing: Collection[str] = ()  # Cells that stand for no value.
-    ignored: Collection[Hashable] = ()  # Nothing nested in them is read.
+    ignored: Collection[Hashable] = ()  # They are dropped later, with all that is nested in them.
     is_wanted: Callable[[str], bool] = lambda name: True  # The others are left as they are.
-
-
-@inlined
-def _starts_with(data: Array, start: int, size: int, word: bytes) -> bool:
-    matched = 0
-    while matched < min(size, len(word)) and data[start + matched] | 32 == word[matched]:
-        matched += 1
-    return matched == len(word)
 
 
 def _guesses() -> Array:
@@ -55,7 +50,7 @@ def _guesses() -> Array:
     first[ord("$") : ord("9") + 1] = first[0xD9:] = _NUMERIC
     first[ord("A") : ord("Z") + 1] = first[[ord("n"), ord("i")]] = _LOOK_CLOSER
     # The two bytes of a no-break space are C2 and A0.
-    first[:33] = last[:33] = first[0xC2] = last[0xA0] = _PADDED | _NUMERIC | _BOOL
+    first[:33] = last[:33] = first[0xC2] = last[0xA0] = _PADDED | _NUMERIC
     return np.stack([first, last])
 
 
@@ -77,12 +72,10 @@ def _scan(data: Array, offsets: Array) -> int:
         guess = _GUESSES[0, data[np.uint64(start)]]
         if guess == _LOOK_CLOSER:
             guess = _WORDY
-            if _starts_with(data, start, size, b"nan") or _starts_with(data, start, size, b"inf"):
-                guess = _NUMERIC if size == 3 or size == 8 else _WORDY
-            elif _starts_with(data, start, size, b"true") or _starts_with(
-                data, start, size, b"fal"
+            if is_word(data, start, start + size, b"nan") or is_word(
+                data, start, start + size, b"inf"
             ):
-                guess |= _BOOL
+                guess = _NUMERIC
             elif size > 4 and data[start + 3] == 32 and 45 <= data[start + 4] <= 57:  # EUR 12
                 guess |= _NUMERIC
         if data[np.uint64(start)] == 48 and size > 1 and 48 <= data[np.uint64(start + 1)] <= 57:
@@ -99,10 +92,9 @@ class CellTypes:
         decimal, thousands = options.decimal, options.thousands
         self._mark = "[ \u00a0\u202f]" if thousands == " " else re.escape(thousands)
         whole = rf"\d+|\d{{1,3}}({self._mark}\d{{3}})+" if thousands else r"\d+"
-        self._number = (
-            rf"^[+-]?((({whole})(\{decimal}\d*)?|\{decimal}\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
-        )
+        self._number = rf"^[+-]?((({whole})(\{decimal}\d*)?|\{decimal}\d+)(e[+-]?\d+)?)$"
         self._strings, self._numbers = set(hints.strings), set[str]()
+        self._not_dates = {*hints.strings, *hints.words}
 
     def of(self, rows: Any, is_text: bool) -> Any:
         """Rows of a table or a list of dicts. Unless from a text file, they are only checked."""
@@ -111,10 +103,12 @@ class CellTypes:
         columns = []
         for name, cells in zip(rows.column_names, rows.columns, strict=True):
             if cells.type in (pa.string(), pa.large_string()) and self.hints.is_wanted(name):
-                strings = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
-                cells = self._typed(strings, name) if is_text else cells
+                self._refuse_odd_dates(cells, name)
+                if is_text or name in self.hints.numbers:
+                    strings = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+                    cells = self._typed(strings.cast(pa.string()), name)
             columns.append(cells)
-        return pa.table(columns, rows.column_names) if is_text else rows
+        return pa.table(columns, rows.column_names) if columns else rows
 
     def _of_records(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
         names = dict.fromkeys(itertools.chain.from_iterable(rows))
@@ -129,11 +123,27 @@ class CellTypes:
                 strings = pa.array([own and own.encode(errors="replace") for own in cells], "str")
             if strings.null_count == len(strings):
                 continue
+            self._refuse_odd_dates(strings, name)
             if (typed := self._typed(strings, name)) is not strings:
                 for row, cell, new in zip(rows, cells, typed.to_pylist(), strict=True):
                     if cell is not None:
                         row[name] = new
         return rows
+
+    def _refuse_odd_dates(self, cells: Any, name: str) -> None:
+        """Dates that are not in ISO 8601 must not quietly become a category each."""
+        if name in self._not_dates:
+            return
+        filled = np.flatnonzero(pc.greater(pc.binary_length(cells), 0).fill_null(False))[:_SAMPLE]
+        sample = [own for own in cells.take(filled).to_pylist() if own not in self.hints.missing]
+        if advice := odd_date_format(sample):
+            raise RecordError(
+                filled[0],
+                f"{name!r} holds dates such as {sample[0]!r:.40}, which are not in ISO 8601; give "
+                f"their format, as in --time '{name}={advice}', or --categorical '{name}'",
+            )
+        if sample:
+            self._not_dates.add(name)
 
     def _holds_codes(self, strings: Any, name: str) -> bool:
         """Whether a whole number starts with 0, which makes a column of codes from then on."""
@@ -142,7 +152,7 @@ class CellTypes:
             raise RecordError(
                 row,
                 f"{strings[row].as_py()!r:.40} in {name!r} looks like a code, but the column has "
-                f"so far been read as numbers; give --categorical '{name}'",
+                f"so far been read as numbers; give --categorical '{name}' or --numeric '{name}'",
             )
         if row >= 0:
             self._strings.add(name)
@@ -150,27 +160,18 @@ class CellTypes:
 
     def _typed(self, strings: Any, name: str) -> Any:
         """Strings, numbers or a union of both."""
-        strings = _composed(strings)
         found = _scan(*string_buffers(strings))
         if found & _PADDED:
             strings = pc.utf8_trim_whitespace(strings)
             found = _scan(*string_buffers(strings))
-        if found & _BOOL:
-            is_bool = pc.is_in(strings, pa.array(["True", "TRUE", "False", "FALSE"], strings.type))
-            strings = pc.if_else(is_bool, pc.ascii_lower(strings), strings)
-        if not found & _NUMERIC:
+        if name in self._strings:
             return strings
         may_be_codes = found & _LEADING_ZERO and name not in self.hints.numbers
-        if name in self._strings or (may_be_codes and self._holds_codes(strings, name)):
-            # pandas writes the id 7 as 7.0 once its column has a gap.
-            has_floats = pc.any(pc.ends_with(strings, ".0")).as_py()
-            return (
-                pc.replace_substring_regex(strings, r"^(-?\d+)\.0$", r"\1")
-                if has_floats
-                else strings
-            )
+        if not found & _NUMERIC or (may_be_codes and self._holds_codes(strings, name)):
+            return strings
+        nulls = pa.nulls(len(strings), strings.type)  # With None, pyarrow 21 spoils a slice.
         if not found & _WORDY and (self._decimal, self._thousands) == (".", ""):
-            cells = pc.if_else(pc.equal(strings, ""), None, strings) if found & _EMPTY else strings
+            cells = pc.if_else(pc.equal(strings, ""), nulls, strings) if found & _EMPTY else strings
             with contextlib.suppress(pa.ArrowInvalid):
                 cells[:16].cast(pa.float64())  # A cast is slow to fail: it tries every cell.
                 numbers = cells.cast(pa.float64())
@@ -184,7 +185,7 @@ class CellTypes:
             return strings
         if 2 * is_number.true_count > pc.not_equal(strings, "").true_count:
             self._numbers.add(name)
-        numbers = pc.if_else(is_number, strings, None)
+        numbers = pc.if_else(is_number, strings, nulls)
         if self._thousands:
             numbers = pc.replace_substring_regex(numbers, self._mark, "")
         numbers = pc.replace_substring(numbers, self._decimal, ".").cast(pa.float64())
@@ -193,16 +194,6 @@ class CellTypes:
 
 def _may_be_typed(cell: object) -> bool:
     return type(cell) is str and not cell.isalpha()
-
-
-def _composed(strings: Any) -> Any:
-    """Some systems save é as e and an accent. No such mark has a first byte below CC."""
-    if string_buffers(strings)[0].max(initial=0) < 0xCC:
-        return strings
-    if not pc.any(pc.match_substring_regex(strings, r"[\pM\x{1100}-\x{11ff}]")).as_py():
-        return strings
-    cells = [cell and unicodedata.normalize("NFC", cell) for cell in strings.to_pylist()]
-    return pa.array(cells, strings.type)
 
 
 def _refuse_formatted_numbers(strings: Any, is_number: Any, name: str) -> None:
@@ -223,10 +214,10 @@ def _refuse_formatted_numbers(strings: Any, is_number: Any, name: str) -> None:
 def starts_with_units(table: Any) -> bool:
     """Whether the first row alone has words in the columns of numbers, as a row of units would."""
     mixed = [cells.chunk(0) for cells in table.columns if pa.types.is_union(cells.type)]
-    is_word = [
+    are_words = [
         (np.asarray(cells.type_codes) == 0) & (np.diff(string_buffers(cells.field(0))[1]) > 0)
         for cells in mixed
     ]
     plain = [cells for cells in table.columns if cells.type == pa.float64()]
-    only_first = sum(own[0] and not own[1:].any() for own in is_word)
+    only_first = sum(own[0] and not own[1:].any() for own in are_words)
     return len(table) > 10 and only_first > 1 and not any(cells[0].is_valid for cells in plain)

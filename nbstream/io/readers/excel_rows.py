@@ -8,21 +8,18 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from nbstream.inputs.values import plain
+from nbstream.inputs.values import as_text
 
 _ROWS_AT_ONCE = 10_000
 
 
 def _text(cell: Any, decimal: str) -> str:
-    if isinstance(cell, str):
-        return cell
-    value = plain("", cell, True)
-    text = value.decode() if isinstance(value, bytes) else ""
+    text = as_text("", cell)
     return text.replace(".", decimal) if isinstance(cell, float) else text
 
 
 def sheet_as_csv(stream: Any, sheet: str | None, decimal: str) -> Iterator[bytes]:
-    """Whole rows of UTF-8, from the sheet of this name. If none is named, only one may have any."""
+    """Whole rows of UTF-8, from the sheet of this name, or else the only one with a table."""
     try:
         book = CalamineWorkbook.from_filelike(stream)
         shown = [
@@ -35,6 +32,7 @@ def sheet_as_csv(stream: Any, sheet: str | None, decimal: str) -> Iterator[bytes
     except CalamineError as error:
         raise OSError(f"it is not a workbook that can be opened ({error})") from None
     sheets = [own for own in sheets if own.height]
+    sheets = [own for own in sheets if min(own.width, own.height) > 1] or sheets  # Not mere notes.
     if len(sheets) > 1:
         names = ", ".join(own.name for own in sheets)
         raise LookupError(f"it has several sheets ({names}); choose one with --sheet")

@@ -8,7 +8,7 @@ import itertools
 import json
 import re
 import threading
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -85,7 +85,6 @@ def _array_values(pieces: Iterator[bytes]) -> _Values:
 def json_blocks(
     pieces: Iterator[bytes],
     skip_lines: int,
-    ignored: Container[Hashable],
     on_bad_row: OnBadRow,
     stop: threading.Event,
 ) -> Iterator[Block]:
@@ -104,7 +103,7 @@ def json_blocks(
             try:
                 if type(value) is not dict:
                     raise InputError("each record must be one JSON object")
-                rows.append(flattened(value, ignored) if is_nested else value)
+                rows.append(flattened(value) if is_nested else value)
                 numbers.append(number)
             except InputError as error:
                 on_bad_row(number, str(error))

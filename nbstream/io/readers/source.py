@@ -83,7 +83,7 @@ class Source:
         try:
             with ExitStack() as opened:
                 is_first = file.format in ("csv", "excel")
-                for block, share in self._read(opened, types.hints, eager):
+                for block, share in self._read(opened, eager):
                     block = _typed(block._replace(file=file, unit=unit), file, types)
                     if is_first and block.numbers and starts_with_units(block.rows):
                         self._bad_row(block.numbers[0], "it looks like a row of units, not of data")
@@ -109,7 +109,7 @@ class Source:
             raise RowError(number, f"{reason}; mend it, or give --skip-bad-rows")
         self.skipped += 1
 
-    def _read(self, opened: ExitStack, hints: Hints, eager: bool) -> Iterator[tuple[Block, float]]:
+    def _read(self, opened: ExitStack, eager: bool) -> Iterator[tuple[Block, float]]:
         """The current file's blocks, each with the share of the file that has then been read."""
         file, options = self._file, self.options
         raw: Any
@@ -127,13 +127,11 @@ class Source:
             stream.seek(0)
         blocks: Iterable[Block]
         if file.format == "parquet":
-            yield from parquet_blocks(stream, hints.ignored)
+            yield from parquet_blocks(stream)
             return
         if file.format == "json":
             pieces = utf8_pieces(stream, options.encoding, LONGEST_ROW // 4)
-            blocks = json_blocks(
-                pieces, options.skip_lines, hints.ignored, self._bad_row, self.stop
-            )
+            blocks = json_blocks(pieces, options.skip_lines, self._bad_row, self.stop)
         else:
             if file.format == "excel":
                 from nbstream.io.readers.excel_rows import sheet_as_csv
@@ -163,16 +161,24 @@ def _typed(block: Block, file: DataFile, types: CellTypes) -> Block:
 
 
 def read_records(
-    paths: Paths, *, strings: Iterable[str] = (), **options: Any
+    paths: Paths,
+    *,
+    strings: Iterable[str] = (),
+    numbers: Iterable[str] | None = None,
+    **options: Any,
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Read files and folders as `nbstream run` does, a row at a time.
 
     Yields where each row was, such as "a.csv, line 7", and the row as a flat dict. In the columns
-    named in `strings`, digits stay text. `options` are those of the command line, such as
+    named in `strings`, digits stay text, as they do in all but `numbers` if those are named.
+    `options` are those of the command line, such as
     `format="jsonl"` or `skip_lines=2`. Bad input raises `InputError`.
     """
     source = Source(paths, **options)
-    with closing(source.blocks(Hints(strings=frozenset(strings)))) as blocks:
+    hints = Hints(frozenset(strings), frozenset(numbers or ()))
+    if numbers is not None:
+        hints = hints._replace(is_wanted={*hints.strings, *hints.numbers}.__contains__)
+    with closing(source.blocks(hints)) as blocks:
         for block in blocks:
             for row, record in enumerate(as_records(block.rows)):
                 yield block.where(row), record

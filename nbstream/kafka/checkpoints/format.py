@@ -10,7 +10,7 @@ import pyarrow as pa
 from msgspec import field, structs
 
 from nbstream.errors import ModelFileError
-from nbstream.inputs.values import tupled
+from nbstream.inputs.names import tupled
 from nbstream.kafka.checkpoints.history import Version, free_slot, thinned
 from nbstream.kafka.checkpoints.journal import CHANGE, EVENT, MOST_EVENTS, Entry
 from nbstream.kafka.clients.base import Message, Offsets, Outgoing
