@@ -1,6 +1,7 @@
 """Liveness and readiness, and the server that shows them and the metrics."""
 
 import logging
+import math
 import socket
 import threading
 import time
@@ -30,7 +31,7 @@ class Health:
     def __init__(self, settings: Settings) -> None:
         self._settings, self.ready = settings, False
         self._problems: dict[str, tuple[str, float]] = {}
-        self.heartbeat()
+        self.last_heartbeat = math.inf  # Compiling the kernels at the start is not a hang.
 
     def heartbeat(self) -> None:
         """Note that the main loop is turning."""

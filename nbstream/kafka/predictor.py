@@ -10,6 +10,7 @@ from nbstream.kafka.clients.base import Consumer, Message, Offsets, Partition
 from nbstream.kafka.messages.decoding import Decoder
 from nbstream.kafka.messages.outbox import Outbox
 from nbstream.kafka.messages.predictions import Responder, accepted_by
+from nbstream.kafka.monitor import log
 from nbstream.kafka.runtime import Runtime, Timer
 
 _COMMIT_SECONDS, _STALL_SECONDS = 1.0, 60.0
@@ -46,7 +47,10 @@ class Predictor:
         ):
             self._begin(consumer)
             runtime.metrics.gauges["lag"] = self._lag
+            if self._follower.current is None:
+                log.info("waiting for a model on the topic %s", runtime.settings.models_topic)
             while self._follower.current is None:
+                runtime.health.heartbeat()
                 if runtime.stop.wait(0.05):
                     return
             consumer.subscribe(self._topic)

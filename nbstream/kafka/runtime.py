@@ -58,7 +58,7 @@ class Runtime:
                     self.health.report(
                         "watchdog", f"the broker says nothing of the topics {topics}"
                     )
-                elif self.health.ready and now - self.health.last_heartbeat > _HANG_SECONDS:
+                elif self.role != "follow" and now - self.health.last_heartbeat > _HANG_SECONDS:
                     self.health.report(
                         "watchdog", f"stuck, perhaps in a hook, while reading {topics}"
                     )

@@ -71,7 +71,7 @@ class Cache:
     def __init__(self, settings: Settings) -> None:
         where = hashlib.sha256(f"{settings.bootstrap} {settings.models_topic}".encode()).hexdigest()
         stem = re.sub(r"[^\w.-]", "_", settings.name)[:100]
-        self._compress = zstandard.ZstdCompressor(level=-1, write_checksum=True).compress
+        self._compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
         self._decompress = zstandard.ZstdDecompressor().decompress
         self._decode = msgspec.msgpack.Decoder(list[Waiting]).decode
         self._firsts: list[int] = []  # Of the pages in memory, sorted.

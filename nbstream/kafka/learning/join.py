@@ -122,7 +122,7 @@ class Join:
         self._labels[used : used + len(events)].T[:] = learnt or UNKNOWN
         self._unsaved_numbers.update(zip([event.id for event in events], itertools.count(self.end)))
         self._unsaved += events
-        self._unsaved_bytes += sum(len(e.message.value or b"") for e in events if e.message)
+        self._unsaved_bytes += sum([len(e.message.value or b"") for e in events if e.message])
         self.end += len(events)
 
     def oldest(self, deadline: float, most: int) -> list[Waiting]:

@@ -1,6 +1,8 @@
 """Predicts events, joins their labels to them, and trains the model on each label once."""
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +27,10 @@ from nbstream.kafka.runtime import Runtime, Timer
 from nbstream.models.classifier import Classifier
 from nbstream.models.engine import Answers
 
-# A step's events are all predicted before its late labels are learnt, so then it is short.
-_STEP, _STEP_WITH_LATE_LABELS = 5000, 500
-_MOST_EXPIRING = 2000
+# A step's events are all predicted before its late labels are learnt. A longer one would also
+# outgrow the processor's cache.
+_STEP = 1000
+_MOST_EXPIRING, _MOST_SPELLINGS = 2000, 10_000
 
 
 class _Example(NamedTuple):
@@ -60,12 +63,11 @@ class Trainer:
         self._runtime, self._decoder, self._outbox = runtime, decoder, outbox
         self._model, self._join, self._on_answers = model, join, on_answers
         self._events, self._wait = runtime.settings.events, 1000 * runtime.settings.label_wait
+        self._labels = runtime.settings.labels
         self.early = EarlyLabels(last.join.early, runtime.settings.join_megabytes * 1e6 / 4)
         self.scores = Scores(join.classes, last.scored, last.mistakes)
-        self._spellings, self._classes = (
-            Labels(model.classes, untyped=False),
-            dict[Hashable, Hashable](),
-        )
+        self._spellings = Labels(model.classes, untyped=False)
+        self._admissions: dict[object, Hashable] = {}
         default = decoder.check_label(runtime.settings.default_label)
         self._default = None if default is None else self._class_of(default)
         self._examples: list[_Example] = []
@@ -74,32 +76,33 @@ class Trainer:
 
     def _class_of(self, label: Hashable) -> Hashable:
         """1 and "1" are one class, as in files. A new one counts towards the limit of classes."""
-        if label not in self._classes:
-            place = self._spellings.place(label)
-            if len(self._classes) > 10_000:
-                self._classes.clear()
-            self._classes[label] = self._spellings.classes[place]
-        return self._classes[label]
+        return self._spellings.classes[self._spellings.place(label)]
 
     def _admitted(self, label: object, message: Message) -> Hashable:
         """The label's class, or None if it is empty or has been made a dead letter."""
         try:
+            return self._admissions[label]
+        except (KeyError, TypeError):
+            pass
+        try:
             checked = self._decoder.check_label(label)
-            return None if checked is None else self._class_of(checked)
+            admitted = None if checked is None else self._class_of(checked)
         except InputError as error:
             self._outbox.dead_letter(message, as_bad_message(error, "bad_label"))
             return None
+        if len(self._admissions) < _MOST_SPELLINGS:
+            self._admissions[label] = admitted
+        return admitted
 
     def process(self, merged: Merged) -> None:
         """Predict the events, and learn the labels and the ends of waits, in their order."""
         messages, times, stamps, watermark = merged
         deadlines = np.minimum(times, watermark) - self._wait
-        has_labels = any(message.topic != self._events for message in messages)
-        step = _STEP_WITH_LATE_LABELS if has_labels or self._default is not None else _STEP
+        has_labels = self._labels in map(attrgetter("topic"), messages)
         start = 0
         while start < len(messages):
             self._expire(deadlines[start])
-            end = min(start + step, len(messages))
+            end = min(start + _STEP, len(messages))
             due = self._join.oldest(deadlines[end - 1], _MOST_EXPIRING)
             # No event but those in `due` may expire during the step.
             bound = due[-1].time if len(due) == _MOST_EXPIRING else times[start]
@@ -115,9 +118,8 @@ class Trainer:
             self._outbox.dead_letter(held.message, BadMessage("no_event", reason))
 
     def _decode(self, message: Message) -> Event | Label | None:
-        return (self._decoder.event if message.topic == self._events else self._decoder.label)(
-            message
-        )
+        is_event = message.topic == self._events
+        return self._decoder.event(message) if is_event else self._decoder.label(message)
 
     def _step(
         self,
@@ -148,13 +150,13 @@ class Trainer:
         if events:
             join.time = int(event_times[-1])
             self._begin_deferring(int(event_times[0]))
-        known = join.find(ids + [str(item.id) for item in decoded if isinstance(item, Label)])
+        late = [item for item in decoded if isinstance(item, Label)] if has_labels else []
+        known = join.find(ids + [str(item.id) for item in late])
         for event in events:
             if event.label is not None:
                 event.label = self._admitted(event.label, event.message)
         is_simple = (
-            len(events) == sum(kept)
-            and not (known or self._runtime.hooks.learn)
+            not (late or known or self._runtime.hooks.learn)
             and len(set(ids)) == len(ids)
             and self.early.by_id.keys().isdisjoint(ids)
             and not (due and (self._default is not None or due[0].time < (join.defer_until or 0)))
@@ -252,7 +254,7 @@ class Trainer:
         if self._default is not None or waiting.time < (join.defer_until or 0):
             label, learnt = join.labels_of(join.first)
             if learnt == DEFERRED:
-                self._queue(join.first, waiting, self._class_of(join.classes[label]), None)
+                self._queue(join.first, waiting, join.classes[label], None)
             elif label == UNKNOWN and self._default is not None:
                 self._scored.append((waiting.choice, join.place_of(self._default), waiting.proba))
                 self._queue(join.first, waiting, self._default, None)
@@ -274,10 +276,10 @@ class Trainer:
             if join.labels_of(number)[1] >= 0:  # Unless the model has just refused it.
                 if (event := self._event_in(waiting)) is None:
                     return None
-                if event.weight:
-                    self._model.unlearn_one(
-                        event.features, self._class_of(join.classes[learnt]), event.weight
-                    )
+                # It has no such class if the weight was 0, or if a hook learnt something else.
+                with suppress(InputError):
+                    old = self._class_of(join.classes[learnt])
+                    self._model.unlearn_one(event.features, old, event.weight)
         is_learnt = learnt == place or self._queue(number, waiting, label, event)
         join.set_labels(number, place, place if is_learnt else UNKNOWN)
 
