@@ -47,3 +47,9 @@ def set_topic(settings, topic, config):
         until(lambda: all(admin.describe_configs(asked)["topic"][topic].get(k, {}).get("value") == v for k, v in config.items()))
 
 
+
+
+@pytest.fixture(params=["kafka-python", pytest.param("confluent", marks=pytest.mark.slow)])
+def client(request):
+    """For a module whose tests need the second client only in the slow run."""
+    return request.param

@@ -98,7 +98,7 @@ def killed_with_inline_labels(broker, client, records, kills):
             deployment.put(deployment.settings.events, events(rows, labels, span))
 
         _kill_repeatedly(deployment, ["learn"], feed, steps, kills)
-        assert_same_model(deployment.model_after(records), unbroken, rows)
+        assert deployment.model_after(records).to_bytes() == unbroken.to_bytes()
 
 
 def paused_and_replaced(broker, client, records):

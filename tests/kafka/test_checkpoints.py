@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import failures
+import kafka_cases
 import msgspec
 import pyarrow as pa
 import pytest
@@ -24,6 +25,7 @@ from nbstream.kafka.checkpoints.reader import Reader
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 broker_test = pytest.mark.broker
+client = kafka_cases.client
 
 
 def stored(name):

@@ -5,6 +5,7 @@ import signal
 import time
 
 import failures
+import kafka_cases
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,6 +17,7 @@ from streams import running
 from nbstream import NaiveBayes, StreamingNB, kafka
 
 pytestmark = pytest.mark.broker
+client = kafka_cases.client
 WAIT = 100  # Seconds, and there is an event each second.
 
 
@@ -85,7 +87,7 @@ def test_a_backlog_and_a_run_with_restarts_learn_the_same_as_the_rules(deploy):
                 shutil.rmtree(restarted.settings.state_dir)
             with running(kafka.learn, StreamingNB(), restarted.settings):
                 model = restarted.model_after(end)
-        failures.assert_same_model(model, unbroken, rows)
+        assert model.to_bytes() == unbroken.to_bytes()
 
 
 def adult_clicks(data):

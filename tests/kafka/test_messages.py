@@ -6,6 +6,7 @@ import signal
 import tomllib
 from pathlib import Path
 
+import kafka_cases
 import pytest
 from broker import free_port, what_is_missing
 from confluent_kafka import schema_registry
@@ -25,6 +26,7 @@ from nbstream.kafka.messages.decoding import Decoder
 from nbstream.kafka.messages.fields import time_in
 
 broker_test = pytest.mark.broker
+client = kafka_cases.client
 TRACE = [("traceparent", b"00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01")]
 
 

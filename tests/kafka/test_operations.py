@@ -11,6 +11,7 @@ import threading
 from contextlib import closing
 from pathlib import Path
 
+import kafka_cases
 import numpy as np
 import pytest
 import yaml
@@ -34,6 +35,7 @@ from nbstream.kafka.clients import topics
 from nbstream.kafka.clients.base import Client
 
 pytestmark = pytest.mark.broker
+client = kafka_cases.client
 ALERTS = Path(__file__).parents[2] / "docs" / "kafka-alerts.yml"
 ROLES = pytest.mark.parametrize("role", ["run", "predict"])
 
