@@ -4,6 +4,7 @@ import itertools
 import logging
 import os
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 
@@ -22,7 +23,7 @@ class Served:
     """A model, with all the work done that its first request would otherwise wait for."""
 
     def __init__(self, model: Classifier, version: int) -> None:
-        self.model, self.version = model, version
+        self.model, self.version, self.loaded_at = model, version, time.monotonic()
         self.class_names: dict[Hashable, str] = {label: json_key(label) for label in model.classes}
         self.columns = [name for name in model.columns if isinstance(name, str)]
         # The column `user.country` may come from the key `user`.

@@ -1,6 +1,7 @@
 """What `/metrics` shows."""
 
 import functools
+import time
 
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -28,11 +29,13 @@ class Metrics:
     def collect(self) -> list[Metric]:
         live, served = self._live, self._live.current
         version, records = (served.version, served.model.records) if served else (0, 0)
+        idle = time.monotonic() - served.loaded_at if served else 0
         return [
+            GaugeMetricFamily("nbstream_model_served_seconds", "Since it was loaded", idle),
             GaugeMetricFamily("nbstream_model_version", "The model being served", version),
             GaugeMetricFamily("nbstream_model_records", "Records that it has learnt", records),
             CounterMetricFamily("nbstream_model_swaps", "Times it was replaced", live.swaps),
-            CounterMetricFamily("nbstream_model_failures", "Unreadable models", live.failures),
+            CounterMetricFamily("nbstream_model_failures", "Unreadable files", live.failures),
         ]
 
     def response(self) -> Response:

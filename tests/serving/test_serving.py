@@ -147,6 +147,7 @@ def test_the_pages(served, path):
         validate(client.request("GET", "/openapi.json").json())
         ask(client, STUDENT)
         client.request("GET", "/anything")
+        assert metric(client.port, "nbstream_model_served_seconds") > 0
         for labels in 'path="/predict",status="200"', 'path="other",status="404"':
             assert metric(client.port, f"nbstream_http_request_seconds_count{{{labels}}}") == 1
 
