@@ -11,9 +11,12 @@ from river import feature_extraction, naive_bayes
 from timing import per, race
 
 from nbstream import StreamingNB
+from nbstream_feed.cli import EXPLORE
+from nbstream_feed.messages import Impression, Request
+from nbstream_feed.model import learn, new_model
+from nbstream_feed.ranking import rank
 
 sys.path.append(str(Path(__file__).parents[1] / "consumers"))
-import feed_ranker
 
 RIVER_MAILS, CANDIDATES = 300, 500
 CORPORA = "spamassassin", "enron1", "enron4"
@@ -58,7 +61,7 @@ def _race_text(table: pd.DataFrame, folder: Path) -> None:
 
 
 def ranking(folder: Path) -> None:
-    rng, model = np.random.default_rng(0), feed_ranker.new_model()
+    rng, model = np.random.default_rng(0), new_model()
     genres = [
         "|".join(rng.choice([f"genre{c}" for c in "abcdefghijklmnop"], 3, replace=False))
         for _ in range(5000)
@@ -70,19 +73,21 @@ def ranking(folder: Path) -> None:
     def line(user: int, item: int) -> str:
         return f"|u u{user} |i i{item} |g {genres[item].replace('|', ' ')}"
 
-    model.learn_many(
-        [{"user_id": f"u{u}", "item_id": f"i{i}", "genres": genres[i]} for u, i in seen], likes
-    )
+    shown = [
+        Impression(0, {"user_id": f"u{u}"}, {"item_id": f"i{i}", "genres": genres[i]})
+        for u, i in seen
+    ]
+    learn(model, shown, likes)
     for (user, item), like in zip(seen, likes, strict=True):
         peer.learn(f"{2 * like - 1} {line(user, item)}")
     items = [{"item_id": f"i{item}", "genres": genres[item]} for item in range(CANDIDATES)]
     request, lines = (
-        feed_ranker.Request(1, {"user_id": "u7"}, items),
+        Request(1, {"user_id": "u7"}, items),
         [line(7, item) for item in range(CANDIDATES)],
     )
-    feed_ranker.rank(model, request)
+    rank(model, request, EXPLORE)
     rivals = {
-        "feed_ranker.rank": per(50, lambda: [feed_ranker.rank(model, request) for _ in range(50)]),
+        "nbstream-feed": per(50, lambda: [rank(model, request, EXPLORE) for _ in range(50)]),
         "Vowpal Wabbit, lines already made": per(
             50, lambda: [np.argsort([*map(peer.predict, lines)]) for _ in range(50)]
         ),

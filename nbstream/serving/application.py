@@ -3,10 +3,8 @@
 import asyncio
 import copy
 import functools
-import tempfile
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from urllib.parse import parse_qs
 
 import msgspec
@@ -64,13 +62,10 @@ def _endpoint(route: Route) -> Endpoint:
 
 @functools.lru_cache(1)
 def _report(served: Served) -> Response:
-    from nbstream.io.report.page import write_report
+    from nbstream.io.report.page import report_page
 
     # Of a copy, since an overview holds the model's lock for longer than a request can wait.
-    overview = copy.deepcopy(served.model).overview()
-    with tempfile.TemporaryDirectory() as folder:
-        write_report(overview, f"model {served.version}", Path(folder, "report"))
-        page = Path(folder, "report").read_bytes()
+    page = report_page(copy.deepcopy(served.model).overview(), f"model {served.version}")
     return Response(page, b"text/html; charset=utf-8", headers=_REPORT_HEADERS)
 
 
