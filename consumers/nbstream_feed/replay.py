@@ -33,8 +33,8 @@ def _check_columns(where: str, names: list[str]) -> None:
 
 def read_rows(files: list[str], reading: dict[str, Any]) -> Iterator[Row]:
     """Other columns are left out: in a log, they often give the label away."""
-    strings = *_REQUIRED, "title"
-    for count, (where, row) in enumerate(nbstream.read_records(files, strings=strings, **reading)):
+    rows = nbstream.read_records(files, strings=(*_REQUIRED, "title"), numbers=_NUMBERS, **reading)
+    for count, (where, row) in enumerate(rows):
         if not count:  # In JSON Lines, a later row may leave out a key to say that it is missing.
             _check_columns(where, list(row))
         if (label := _LIKED.get(str(row.get("label")).strip().lower())) is None:

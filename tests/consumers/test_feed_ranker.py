@@ -64,6 +64,13 @@ def test_each_user_has_their_own_order_even_of_new_items(model):
         assert [best_genre(model, user, items) for user in (0, 1)] == ["Comedy", "Horror"]
 
 
+def test_genres_may_be_a_list(model):
+    listed = [item | {"genres": [item["genres"], "Drama"]} for item in ITEMS]
+    joined = [item | {"genres": "|".join(item["genres"])} for item in listed]
+    first, second = (rank(model, Request(1, {"user_id": 0}, each), 0) for each in (listed, joined))
+    assert first == second
+
+
 def test_old_tastes_fade(model):
     assert best_genre(teach(model, ratings(600, flipped=True)), 0) == "Horror"
 
@@ -178,7 +185,7 @@ def test_late_clicks_and_new_items_leave_under_half_the_regret_of_chance():
 
 def test_every_format_gives_the_same_scores(tmp_path):
     table = ratings(600)
-    table.to_csv(tmp_path / "a.csv.gz", index=False, sep=";")
+    table.assign(unused="1,234").to_csv(tmp_path / "a.csv.gz", index=False, sep=";")
     table.to_parquet(tmp_path / "a.parquet")
     table.to_json(tmp_path / "a.jsonl", orient="records", lines=True)
     found = []
