@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import _safe_indexing, assert_all_finite, check_random_state
+from sklearn.utils import assert_all_finite, check_random_state
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import (
     _check_sample_weight,
@@ -21,8 +21,8 @@ from nbstream.models import options
 from nbstream.models.batches import check_alignment, is_frame
 from nbstream.models.engine import Answers
 from nbstream.models.labels import Costs
-from nbstream.models.shuffling import shuffled
 from nbstream.models.streaming import StreamingNB
+from nbstream.models.whole_table import fitted
 
 
 class NBClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -32,6 +32,8 @@ class NBClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
+    window
+        By default, the whole table for `fit`, and that of `StreamingNB` for `partial_fit`.
     random_state
         Decides the order in which `fit` learns the rows, and is the model's `seed`.
 
@@ -67,7 +69,7 @@ class NBClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         pairs: Iterable[Iterable[Hashable]] | None = None,
         max_pairs: int = 16,
         costs: Costs = None,
-        window: int = 4000,
+        window: int | None = None,
         max_values: int = 500_000,
         random_state: Any = 0,
     ) -> None:
@@ -97,16 +99,20 @@ class NBClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _new_model(self) -> StreamingNB:
         given = self.get_params(deep=False)
+        if self.window is None:
+            del given["window"]
         seed = check_random_state(given.pop("random_state")).randint(2**31)
         return StreamingNB(**given, seed=seed)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn a whole table from the start. The order of its rows makes no difference."""
+        """Learn a whole table from the start. The order of its rows makes no difference.
+
+        A column whose numbers recur, and predict better one by one than in bins, is read as
+        categories, unless it is named in `numeric`.
+        """
         X, y, weights = self._examples(X, y, sample_weight, reset=True)
-        model, (classes, labels) = self._new_model(), np.unique(y, return_inverse=True)
-        rows, weights = shuffled(model._read(X), labels, weights, model.seed or 0)
-        model.learn_many(_safe_indexing(X, rows), y[rows], weights)
-        self.model_, self.classes_ = model, classes
+        self.model_ = fitted(self._new_model(), X, y, weights, whole_window=self.window is None)
+        self.classes_ = np.unique(y)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:

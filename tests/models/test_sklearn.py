@@ -43,3 +43,11 @@ def test_partial_fit_is_learn_many():
     model.learn_many(X, Y)
     assert wrapper.classes_.tolist() == ["class0", "class1", "class2", "never"]
     np.testing.assert_array_equal(wrapper.predict_proba(X)[:, :3], model.predict_proba_many(X))
+
+
+def test_fit_reads_numbers_as_categories_only_where_that_pays():
+    rng = np.random.default_rng(0)
+    tariff, age = rng.integers(60, size=(2, 4000))
+    y = rng.random(4000) < 0.1 + 0.5 * (tariff % 2) + age / 200
+    model = NBClassifier().fit(np.column_stack([tariff, age]), y).model_
+    assert model.column_roles == {0: "code", 1: "number"}
