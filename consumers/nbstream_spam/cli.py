@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import logging
+import os
 import sqlite3
 import sys
 import zlib
@@ -19,8 +20,7 @@ from nbstream_spam.daemon import Daemon
 from nbstream_spam.features import THIS_HOST
 from nbstream_spam.filter import ADMINISTRATOR, Filter, judge
 from nbstream_spam.message import Message
-from nbstream_spam.replay import replay
-from nbstream_spam.store import model_file, open_model
+from nbstream_spam.store import database_of, model_file, open_model
 from nbstream_spam.verdicts import BUDGET, Label
 
 app = typer.Typer(
@@ -130,7 +130,8 @@ def classify(
     """Print one JSON line for each message."""
     path = model_file(model)
     # A model file alone is enough, so that whoever may read it can use it.
-    spam_filter = Filter(model, budget) if model.is_dir() or (user and path.exists()) else None
+    has_reports = model.is_dir() or (path.exists() and os.access(database_of(path), os.W_OK))
+    spam_filter = Filter(model, budget) if has_reports else None
     shared = spam_filter.store.current()[0] if spam_filter else open_model(path, path.read_bytes())
     for stored in mailboxes.messages(mail, subfolders):
         if stored.flaw in mailboxes.NOT_MAIL and stored.id not in ("-", mail):
@@ -151,6 +152,8 @@ def replay_corpus(
     authserv_id: AuthservId = THIS_HOST,
 ) -> None:
     """Predict and then learn JSON Lines of {"raw", "label"}, writing one P(spam) a line."""
+    from nbstream_spam.replay import replay
+
     if scores.exists() and scores.samefile(file):
         raise typer.BadParameter("--scores would overwrite the corpus")
     outcome = replay(file, budget, authserv_id)

@@ -29,6 +29,7 @@ _TAG = re.compile(r"<(!--|/?[A-Za-z]\w*+)[^<>]*+>")
 _INLINE_TAGS = {"!--", "a", "b", "i", "u", "em", "font", "span", "strong"}
 _LINK = re.compile(r"://(?:[^/\s@]{1,80}+@)?([\w.-]{3,100})")
 _HOST = re.compile(r"(?<![\w.-])(?:[\w-]{1,63}+\.){1,8}+[A-Za-z]{2,24}\b")
+_RELAY_ADDRESS = re.compile(r"\[(\d++\.\d++\.\d++\.\d++)\]")
 # A pattern that opens with one set of characters is searched for three times as fast.
 _DATE = re.compile(
     r"[ADFJMNOS0-9](?:[a-z][a-z](?<=Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
@@ -96,6 +97,8 @@ def features_of(headers: mime.Headers, body: bytes, authserv_id: str) -> Feature
     hops = (hop.partition(";")[0] for hop in headers.get("received", ())[:_MOST_HOPS])
     route = " ".join(hop for hop in hops if "with LMTP" not in hop)  # That is the mail store.
     sender = [mime.words(mime.first(headers, name)) for name in _ABOUT_THE_SENDER]
+    if origin := mime.first(headers, "message-id").partition("@")[2].rstrip(">"):
+        sender.append(f"id{DOT}{_domain(origin[:255])}")
     names = filter(None, map(_header_token, headers))
     return {
         "subject": _DATE.sub(" ", mime.words(mime.first(headers, "subject"))),
@@ -103,7 +106,7 @@ def features_of(headers: mime.Headers, body: bytes, authserv_id: str) -> Feature
         "markup": " ".join(dict.fromkeys(tags)),
         "links": _domains(links),
         "sender": f"{_domains(_HOST.findall(sender[0]))} {' '.join(sender)}",
-        "route": _domains(_HOST.findall(route)),
+        "route": _domains(_HOST.findall(route) + _RELAY_ADDRESS.findall(route)),
         "headers": " ".join([*names, *authentication(headers, authserv_id)]),
         "attachments": " ".join(kinds),
     }

@@ -5,6 +5,7 @@ from __future__ import annotations  # So that `--help` does not load the model's
 A user's taste is their corrections, looked up by sender in the database, so it takes no memory.
 """
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,12 +20,14 @@ from nbstream_spam.verdicts import BUDGET, Judgement
 ADMINISTRATOR = ""  # The user whose reports speak for everyone.
 QUORUM = 3  # So many users must agree before a sender whose mail looked good is spam for all.
 MOST_REPORTS = 2_000_000
+_SAMPLE = 4000  # The most good messages that the model's threshold comes from.
+_MOST_MISTAKES_BY_CHANCE = 0.05  # Of good mail that is reported whatever its verdict was.
 _CONTENT = "subject", "body"
 
 
 def judge(model: nbstream.StreamingNB, message: Message, threshold: float) -> Judgement:
     """What the shared model makes of a message."""
-    spam = verdicts.p_spam(model, model.predict_proba_one(message.features))
+    spam = verdicts.p_spam_for_anyone(model, message.features)
     judged = verdicts.judge(model, message.features, spam, threshold)
     return judged._replace(verdict="spam", rule="GTUBE") if message.is_gtube else judged
 
@@ -34,11 +37,12 @@ class Filter:
 
     def __init__(self, path: Path, budget: float = BUDGET) -> None:
         self.store, self.budget = Store(path), budget
+        self._threshold = functools.lru_cache(1)(self._find_threshold)
 
     def judge(self, message: Message, user: str = ADMINISTRATOR) -> Judgement:
         """The verdict for this user."""
         model, position = self.store.current()
-        judged = judge(model, message, verdicts.threshold(model, self.budget, position))
+        judged = judge(model, message, self._threshold(model, position))
         if judged.rule:
             return judged
         if taste := self._taste(message, user):
@@ -58,8 +62,7 @@ class Filter:
 
         `learnt_as` is how the model learnt those messages of which the database has no record.
         """
-        is_personal = label and user != ADMINISTRATOR
-        given = [self._verdict_given(each, user) if is_personal else label for each in messages]
+        given = self._verdicts_given(messages, label, user)
         with self.store.transaction():
             changed = sum(
                 self._report(message, label, user, was, learnt_as)
@@ -71,10 +74,37 @@ class Filter:
         self.store.current()
         return changed
 
-    def _verdict_given(self, message: Message, user: str) -> str:
-        judged = self.judge(message, user)
-        # A model that cannot yet call anything spam vouches for nothing.
-        return "unsure" if judged.threshold >= 1 and not judged.rule else judged.verdict
+    def _find_threshold(self, model: nbstream.StreamingNB, position: int) -> float:
+        """The budget is a share of all good mail, but people report mostly what was called spam.
+
+        Such rescues are no sample of good mail, and would raise the threshold without end, so it
+        lets that many more through. Those that come among many other reports do count.
+        """
+        db, rescues = self.store.db, 0.0
+        good = db.execute(_LATEST_GOOD_MAIL, (_SAMPLE,)).fetchall()
+        for (was,) in reversed(good):
+            rescues = rescues + 1 if was == "spam" else max(rescues - _MOST_MISTAKES_BY_CHANCE, 0)
+        (lessons,) = db.execute(_LESSONS, (_SAMPLE,)).fetchone()
+        unrecorded = max(min(model.records, _SAMPLE) - lessons, 0)  # It may all be good mail.
+        rate = self.budget and self.budget + rescues / max(len(good) + unrecorded, 1)
+        return verdicts.threshold(model, min(rate, 1.0), position)
+
+    def _verdicts_given(
+        self, messages: Sequence[Message], label: str | None, user: str
+    ) -> Sequence[str | None]:
+        """What the filter calls each message now. Where that is of no use, the label itself."""
+        if label and user != ADMINISTRATOR:
+            judged = (self.judge(message, user) for message in messages)
+            # A model that cannot yet call anything spam vouches for nothing.
+            return [
+                each.verdict if each.threshold < 1 or each.rule else "unsure" for each in judged
+            ]
+        model, position = self.store.current()
+        if label != "ham" or len(model.classes) < 2 or not messages:
+            return [label] * len(messages)
+        answers = model.answer_many([message.features for message in messages])
+        scores = answers.proba[:, answers.classes.index("spam")]
+        return ["spam" if each else "ham" for each in scores > self._threshold(model, position)]
 
     def _report(
         self, message: Message, label: str | None, user: str, was: str | None, learnt_as: str | None
@@ -161,6 +191,11 @@ class Filter:
         return bool(opposed) or (label == "spam" and self._is_one_users_word(message.sender))
 
 
+_LESSONS = "SELECT count(*) FROM (SELECT 1 FROM reports WHERE taught NOT NULL LIMIT ?)"
+_LATEST_GOOD_MAIL = """
+SELECT was FROM reports INDEXED BY good_mail
+WHERE label = 'ham' AND taught NOT NULL ORDER BY id DESC LIMIT ?
+"""
 _CORRECTIONS = """
 SELECT label FROM reports INDEXED BY corrections
 WHERE sender = ? AND user = ? AND was != label ORDER BY id DESC LIMIT 2

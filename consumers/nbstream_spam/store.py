@@ -41,6 +41,7 @@ CREATE TABLE IF NOT EXISTS reports (
 CREATE INDEX IF NOT EXISTS by_label ON reports (sender, label, user);
 CREATE INDEX IF NOT EXISTS corrections ON reports (sender, user) WHERE was != label;
 CREATE INDEX IF NOT EXISTS lessons ON reports (digest) WHERE taught NOT NULL;
+CREATE INDEX IF NOT EXISTS good_mail ON reports (id, was) WHERE label = 'ham' AND taught NOT NULL;
 PRAGMA user_version = {_VERSION};
 COMMIT;
 """
@@ -49,6 +50,11 @@ COMMIT;
 def model_file(path: Path) -> Path:
     """A folder stands for the file `model.nbs` in it."""
     return (path / "model.nbs" if path.is_dir() else path).resolve()
+
+
+def database_of(model: Path) -> Path:
+    """Where the reports that taught this model file are kept."""
+    return model.with_name(f"{model.name}.reports")
 
 
 def open_model(path: Path, content: bytes) -> nbstream.StreamingNB:
@@ -70,7 +76,7 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = model_file(path)
-        self._database = self.path.with_name(f"{self.path.name}.reports")
+        self._database = database_of(self.path)
         self._local, self._lock = threading.local(), threading.RLock()
         with contextlib.suppress(FileExistsError), open(self._database, "xb") as file:
             is_shared = self.path.parent.stat().st_mode & stat.S_IWGRP
@@ -206,6 +212,9 @@ class Store:
     def _apply(self, position: int, label: str, is_undone: bool, features: bytes) -> None:
         x = msgspec.json.decode(features)
         if not is_undone:
+            # A label for the record last asked about would make `threshold` suit a stream in
+            # which every answer is followed by its label, and reports are no such stream.
+            self._model.predict_proba_one({})
             self._model.learn_one(x, label)
         elif label in self._model.classes:
             self._model.unlearn_one(x, label)

@@ -50,8 +50,11 @@ def _log_odds(p: float) -> float:
 
 
 def new_model() -> nbstream.StreamingNB:
-    """A model that reads every column of the features as text."""
-    return nbstream.StreamingNB(text=TEXT)
+    """A model that reads every column of the features as text, and drops no token.
+
+    Weak tokens matter together, so selecting among them costs time and gains nothing.
+    """
+    return nbstream.StreamingNB(text=TEXT, selection=None)
 
 
 @functools.lru_cache(1)
@@ -65,6 +68,12 @@ def p_spam(model: nbstream.StreamingNB, proba: dict[Any, float]) -> float:
     if len(proba) < 2:
         return (model.records * ("spam" in proba) + 1) / (model.records + 2)
     return proba["spam"]
+
+
+def p_spam_for_anyone(model: nbstream.StreamingNB, x: Features) -> float:
+    """The probability that does not lean on the latest labels."""
+    answers = model.answer_many([x])
+    return p_spam(model, dict(zip(answers.classes, answers.proba[0].tolist(), strict=True)))
 
 
 def verdict(spam: float, threshold: float) -> str:

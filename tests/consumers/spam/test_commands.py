@@ -1,13 +1,16 @@
 import gzip
 import json
 import mailbox
+import random
 from pathlib import Path
 
 import numpy as np
 import pytest
 from deployment import Deployment, until
-from mails import LAUNCHER, mail, run, typical
+from mails import LAUNCHER, mail, read, run, typical
 from sklearn.metrics import roc_auc_score
+
+from nbstream_spam.filter import Filter
 
 RELEASED = Path(__file__).parents[2] / "fixtures" / "spam-filter-format-1.nbs.gz"
 
@@ -59,12 +62,53 @@ def test_the_public_corpus(data, tmp_path):
     with gzip.open(corpus) as lines:
         is_spam = np.array([json.loads(line)["label"] == "spam" for line in lines])
     scores = np.loadtxt(tmp_path / "scores")
-    assert 1 - roc_auc_score(is_spam, scores) <= 0.0013
+    assert 1 - roc_auc_score(is_spam, scores) <= 0.001
     assert ((scores > 0.5) != is_spam).mean() <= 0.01
     allowed = 0.005 * counts["messages"]["ham"]
     assert counts["called_spam"]["ham"] <= allowed + 2 * allowed**0.5
     # Until 200 hams have come, no threshold can keep to the budget, and nothing is called spam.
-    assert counts["called_spam"]["spam"] > 0.6 * is_spam[(~is_spam).cumsum() >= 200].sum()
+    assert counts["called_spam"]["spam"] > 0.85 * is_spam[(~is_spam).cumsum() >= 200].sum()
+
+
+@pytest.fixture
+def shuffled(data):
+    with gzip.open(data / "spamassassin_raw.jsonl.gz") as lines:
+        rows = list(map(json.loads, lines))
+    random.Random(0).shuffle(rows)
+    return [(read(row["raw"].encode(errors="replace")), row["label"]) for row in rows]
+
+
+def taught(folder, mails, order=("ham", "spam")):
+    spam_filter = Filter(folder)
+    for kind in order:
+        spam_filter.report([message for message, label in mails if label == kind], kind)
+    return spam_filter
+
+
+def lost_and_caught(spam_filter, mails):
+    called = np.array([spam_filter.judge(message).verdict == "spam" for message, _ in mails])
+    is_spam = np.array([label == "spam" for _, label in mails])
+    return called[~is_spam].mean(), called[is_spam].mean()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("order", [("ham", "spam"), ("spam", "ham")])
+def test_one_class_and_then_the_other(shuffled, tmp_path, order):
+    lost, caught = lost_and_caught(taught(tmp_path, shuffled[:4000], order), shuffled[4000:])
+    assert lost <= 0.0075
+    assert caught >= 0.88
+
+
+@pytest.mark.slow
+def test_training_only_on_mistakes_improves_it(shuffled, tmp_path):
+    spam_filter = taught(tmp_path, shuffled[:1000])
+    _, before = lost_and_caught(spam_filter, shuffled[4000:])
+    for message, label in shuffled[1000:4000]:
+        if (spam_filter.judge(message).verdict == "spam") != (label == "spam"):
+            spam_filter.report([message], label)
+    lost, caught = lost_and_caught(spam_filter, shuffled[4000:])
+    assert lost <= 0.005
+    assert caught > before
 
 
 @pytest.mark.broker

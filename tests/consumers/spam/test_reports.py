@@ -74,6 +74,16 @@ def test_what_users_agree_on_teaches_the_shared_model(trained):
     assert trained.judge(read(newsletter(100)), "bob").verdict == "spam"
 
 
+def test_rescued_mail_does_not_raise_the_threshold(trained):
+    for number in range(5):
+        rescued = read(typical("spam", 1000 + number))
+        assert trained.judge(rescued).verdict == "spam"
+        trained.report([rescued], "ham")
+    judged = trained.judge(read(typical("spam", 2000)))
+    assert (judged.verdict, judged.threshold) == ("spam", 0.5)
+    assert trained.store.current()[0].threshold("spam", trained.budget) > 0.5
+
+
 def test_a_sender_of_both_kinds_is_judged_by_its_words(trained):
     def form(body):
         return read(mail("contact form", body, "form@site.example").as_bytes())
