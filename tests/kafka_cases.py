@@ -44,9 +44,12 @@ def set_topic(settings, topic, config):
     with operator(settings) as admin:
         admin.alter_configs([ConfigResource("topic", topic, config)])
         asked = [ConfigResource("topic", topic)]
-        until(lambda: all(admin.describe_configs(asked)["topic"][topic].get(k, {}).get("value") == v for k, v in config.items()))
-
-
+        until(
+            lambda: all(
+                admin.describe_configs(asked)["topic"][topic].get(k, {}).get("value") == v
+                for k, v in config.items()
+            )
+        )
 
 
 @pytest.fixture(params=["kafka-python", pytest.param("confluent", marks=pytest.mark.slow)])

@@ -18,7 +18,7 @@ from google.protobuf.message_factory import GetMessageClass
 from google.rpc.error_details_pb2 import QuotaFailure
 from kafka_cases import HOUR, assert_taught, event, labels, now
 from registry import LocalRegistry
-from streams import running
+from streams import running, taught
 
 from nbstream import InputError, NaiveBayes, kafka
 from nbstream.kafka.messages import protobuf as own_protobuf
@@ -150,6 +150,31 @@ def test_a_bad_field_is_named(body, reason):
         Decoder(kafka.Settings(**fields), kafka.Hooks()).event(
             kafka.Message("events", 0, 0, 0, None, value)
         )
+
+
+@broker_test
+def test_nested_records_and_lists_mean_what_they_mean_in_python(deploy):
+    def record(age, country, tags):
+        return {
+            "user": {"age": age, "country": country},
+            "tags": tags,
+            "at": "2026-03-01T02:00:00Z",
+        }
+
+    pairs = [(record(75, "se", ["a", "b"]), "old"), (record(20, "no", ["c"]), "young")] * 50
+    asked = record("75", "se", ["b"])
+    with deploy(partitions=1) as deployment:
+        settings = deployment.settings
+        deployment.put(
+            settings.events, [{"id": at, **x, "label": y} for at, (x, y) in enumerate(pairs)]
+        )
+        deployment.put(settings.events, [{"id": "asked", "features": asked}])
+        with running(kafka.run, NaiveBayes(), settings):
+            model = deployment.model_after(101)
+        answer = deployment.read(settings.predictions)[-1]["probabilities"]
+    assert "user.country" in model.columns
+    expected = taught(NaiveBayes(), pairs).predict_proba_one(record(75, "se", ["b"]))
+    assert answer == pytest.approx(expected)
 
 
 HOOKS = """

@@ -48,6 +48,7 @@ class Join:
         self._unsaved_bytes, self._changed = 0, set[int]()
         self._index, self._base = IdIndex(), state.first
         self._labels = np.zeros((len(self), 2), np.int16)  # Row 0 is for the event `_base`.
+        self._cells = self._labels.data  # Quicker than NumPy for one at a time.
         self._replay(state)
 
     def __len__(self) -> int:
@@ -102,13 +103,15 @@ class Join:
                 found[id_] = number
         return found
 
-    def labels_of(self, number: int) -> list[int]:
+    def labels_of(self, number: int) -> tuple[int, int]:
         """An event's latest label, and the one that is in the model."""
-        return self._labels[number - self._base].tolist()
+        at = number - self._base
+        return self._cells[at, 0], self._cells[at, 1]
 
     def set_labels(self, number: int, label: int, learnt: int) -> None:
         """Change what `labels_of` gives."""
-        self._labels[number - self._base] = label, learnt
+        at = number - self._base
+        self._cells[at, 0], self._cells[at, 1] = label, learnt
         if number < self.end - len(self._unsaved):
             self._changed.add(number)
 
@@ -119,6 +122,7 @@ class Join:
             live = self._labels[self.first - self._base : used]
             self._labels = np.zeros((len(live) * 5 // 4 + len(events) + MOST_EVENTS, 2), np.int16)
             self._labels[: len(live)], self._base, used = live, self.first, len(live)
+            self._cells = self._labels.data
         self._labels[used : used + len(events)].T[:] = learnt or UNKNOWN
         self._unsaved_numbers.update(zip([event.id for event in events], itertools.count(self.end)))
         self._unsaved += events

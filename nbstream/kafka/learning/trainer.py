@@ -176,6 +176,7 @@ class Trainer:
             decoded, kept, expired.tolist(), deadlines.tolist(), held_from.tolist(), strict=True
         )
         next_row, first = iter(rows).__next__, join.first
+        added: list[Waiting] = []  # They enter the join together, unless a label needs one.
         for item, is_kept, count, deadline, time in steps:
             while join.first < first + count:
                 self._end_wait(due[join.first - first])
@@ -189,13 +190,17 @@ class Trainer:
             at_hand = None
             # An event that comes again is predicted again, but is still one event to learn from.
             if isinstance(item, Event) and (row := next_row()) and is_new:
-                known[id_], at_hand = join.end, item
-                join.add([row])
+                known[id_], at_hand = join.end + len(added), item
+                added.append(row)
                 if id_ in self.early.by_id and self.early.by_id[id_].time >= deadline:
                     held = self.early.pop(id_)
                     label, message = held.label, held.message
             if label is not None and (label := self._admitted(label, message)) is not None:
+                if known[id_] >= join.end:
+                    join.add(added)
+                    added = []
                 self._relabel(known[id_], label, at_hand)
+        join.add(added)
         self._learn_examples()
 
     def _begin_deferring(self, time: int) -> None:

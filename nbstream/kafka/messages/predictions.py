@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -22,6 +23,14 @@ _TRACING = re.compile(
     r"|sentry-trace",
     re.IGNORECASE,
 )
+
+
+class _Prediction(msgspec.Struct, gc=False):
+    id: str | int
+    prediction: Any
+    probabilities: dict[str, float]
+    model_version: int
+    model_name: str
 
 
 def accepted_by(model: Classifier, events: list[Event], outbox: Outbox) -> tuple[list[Event], Any]:
@@ -72,17 +81,20 @@ class Responder:
         names, name = list(map(json_key, answers.classes)), self._settings.name
         # A schema gives each field one type, so there ids and classes are text.
         labels = [*(names if self._registry else answers.classes), None]  # -1 is for no class yet.
-        rows = zip(events, answers.choices.tolist(), answers.proba.tolist(), strict=True)
-        predictions = [
-            {
-                "id": str(event.id) if self._registry else event.id,
-                "prediction": labels[choice],
-                "probabilities": dict(zip(names, proba, strict=False)),
-                "model_version": version,
-                "model_name": name,
-            }
-            for event, choice, proba in rows
-        ]
+        predictions: list[Any] = list(
+            map(
+                _Prediction,
+                [str(event.id) for event in events]
+                if self._registry
+                else [event.id for event in events],
+                map(labels.__getitem__, answers.choices.tolist()),
+                map(dict, map(zip, repeat(names), answers.proba.tolist())),
+                repeat(version),
+                repeat(name),
+            )
+        )
+        if self._registry or self._runtime.hooks.respond:
+            predictions = list(map(msgspec.structs.asdict, predictions))
         if respond := self._runtime.hooks.respond:
             usual = dict(zip(map(id, events), predictions, strict=True))
 
