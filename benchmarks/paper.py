@@ -14,6 +14,7 @@ import pandas as pd
 from nbstream import NaiveBayes, select_features
 from nbstream.io.report import charts
 from nbstream.io.synthetic import draw
+from nbstream.models.reporting import overview_of
 
 TEST_ROWS = 1000
 
@@ -66,7 +67,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if options.figure:
         example = select_features(*draw(np.random.default_rng(0), 1000, 500)[:2])
-        options.figure.write_text(charts.sorted_scores(example.overview().cuts), "utf-8")
+        options.figure.write_text(charts.sorted_scores(overview_of(example).cuts), "utf-8")
         raise SystemExit
     cells = itertools.product((100, 500, 1000), repeat=2)
     tables = [{f"{p}/{n}": (simulated, p, n) for p, n in cells}]

@@ -140,7 +140,10 @@ def tables(data: Path) -> None:
         coded = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
         coded.columns = range(X.shape[1])  # LightGBM refuses some of the names.
         nbstream.NBClassifier().fit(X[:3000], y[:3000]).predict(X[:10])
-        for model, table in (nbstream.NBClassifier(), X), (LGBMClassifier(verbose=-1), coded):
+        for model, table in (
+            (nbstream.NBClassifier(), X),
+            (LGBMClassifier(verbose=-1, n_jobs=1), coded),
+        ):
             splits = [train_test_split(table, y, random_state=seed) for seed in range(5)]
             began = np.array([time.process_time(), time.perf_counter()])
             error = np.mean([held_out(model, *split) for split in splits])

@@ -19,6 +19,7 @@ from nbstream.models.classifier import Classifier
 from nbstream.models.fixed_table import select_features
 from nbstream.models.loading import from_bytes
 from nbstream.models.naive_bayes import NaiveBayes
+from nbstream.models.reporting import overview_of
 from nbstream.models.streaming import StreamingNB
 from nbstream.selection.drift import drift_length
 from nbstream.streaming.replay import refit
@@ -33,7 +34,7 @@ def _table() -> tuple[pd.DataFrame, list[str]]:
     X = pd.DataFrame(rng.choice(["a", "b"], (_ROWS, 24))).add_prefix("category ")
     X["number"] = rng.normal(size=_ROWS)
     X["id"] = [f"番号{n}" for n in range(_ROWS)]
-    X["body"] = [f'"Word" {n}, w{n}x café' for n in rng.integers(_ROWS, size=_ROWS)]
+    X["body"] = [f'"Word" {n},\nw{n}x café' for n in rng.integers(_ROWS, size=_ROWS)]
     return X, np.where(X["category 0"] == X["category 1"], "same", "different").tolist()
 
 
@@ -45,7 +46,7 @@ def _exercise(model: Classifier, X: pd.DataFrame, y: list[str]) -> None:
     model.predict_proba_one(records[0])
     model.learn_one(records[0], y[0])
     model.explain_one(records[0])
-    model.overview()
+    overview_of(model)
     from_bytes(model.to_bytes()).predict_proba_one(records[0])
 
 

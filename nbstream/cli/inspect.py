@@ -8,6 +8,7 @@ from nbstream.cli.summary import show_ranking
 from nbstream.cli.terminal import announce_compiling, listed, show_table
 from nbstream.io.metrics import order_figures, order_notes
 from nbstream.models.loading import load
+from nbstream.models.reporting import overview_of
 from nbstream.selection.selector import Swap
 
 _SWAPS_SHOWN = 5
@@ -29,7 +30,7 @@ def inspect_model(path: Path, report: Path | None, top: int, as_json: bool) -> N
     if report:
         from nbstream.io.report.page import write_report
 
-        write_report(model.overview(), path.name, report)
+        write_report(overview_of(model), path.name, report)
     ranking, expected = model.ranking(), order_figures(None, model.estimate())
     if as_json:
         summary = {

@@ -9,6 +9,7 @@ from nbstream.errors import InputError
 from nbstream.inputs.nested import ancestors, is_within
 from nbstream.io.labels import Labels
 from nbstream.io.readers import Hints
+from nbstream.models import options as checked
 from nbstream.models.classifier import Classifier
 from nbstream.models.loading import load
 from nbstream.models.naive_bayes import NaiveBayes
@@ -23,6 +24,19 @@ _AGREEING_ROLES = {
     "numeric": ["number"],
     "ignore": ["ignored"],
 }
+
+
+def _declare(model: Classifier, more: dict[str, Any]) -> None:
+    """Add to a model's options about columns. They must agree with what it has learnt."""
+    given = {option: getattr(model, option) for option in more}
+    for option, own in checked.column_options(**more).items():
+        if own and option == "time":
+            given[option] = (given[option] or {}) | own
+        elif own:
+            given[option] = list(dict.fromkeys([*(given[option] or ()), *own]))
+    old = model._engine.roles
+    model._engine.declare(checked.roles(given, counts=old.counts, composes=old.composes))
+    vars(model).update(given)
 
 
 class ModelOptions(NamedTuple):
@@ -109,7 +123,7 @@ class ModelOptions(NamedTuple):
                 f"{source} was not trained with {option}; leave it out, or start a new model"
             )
         if any((given := self.about_columns()).values()):
-            model._declare(**given)
+            _declare(model, given)
         model.label_column = self.label or model.label_column
         return self._with_costs(model)
 

@@ -20,6 +20,7 @@ from nbstream.io.metrics import Scorer, figures, order_figures
 from nbstream.io.readers import Source
 from nbstream.io.writers import PredictionWriter, Spool
 from nbstream.models.classifier import Classifier
+from nbstream.models.reporting import overview_of
 from nbstream.signals import stopping_on_signals
 
 
@@ -97,7 +98,7 @@ def _run(source: Source, options: ModelOptions, delay: int, outputs: Outputs) ->
             from nbstream.io.report.page import write_report
 
             write_report(
-                model.overview(scorer.card, since=model.records - scorer.labelled),
+                overview_of(model, scorer.card, since=model.records - scorer.labelled),
                 Path(source.name).name,
                 report,
             )

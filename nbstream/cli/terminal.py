@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 INTERRUPTED = 130
 
@@ -60,20 +59,8 @@ def progress_bar() -> Iterator[Callable[[int, float | None], None]]:
 
 def announce_compiling() -> None:
     """The first run is silent for long enough to look stuck."""
-    from numba.core import event
-
+    from nbstream._native.events import on_compiling
     from nbstream.models import kernel
 
-    class Announcer(event.Listener):  # type: ignore[misc]
-        said = False
-
-        def on_start(self, started: Any) -> None:
-            # The small kernels take no time to speak of.
-            if not self.said and started.data["dispatcher"].py_func.__module__ == kernel.__name__:
-                note("Compiling. This can take a minute, and is done only once.")
-                self.said = True
-
-        def on_end(self, ended: Any) -> None:
-            pass
-
-    event.register("numba:compile", Announcer())
+    message = "Compiling. This can take a minute, and is done only once."
+    on_compiling(kernel.__name__, lambda: note(message))  # The small kernels take no time.

@@ -30,10 +30,6 @@ def storable(value: object, role: str) -> Any:
 
 def pack_name(column: object) -> bytes:
     """A column's name in MessagePack, which keeps 1 and "1" apart."""
-    return _packed_string(column) if type(column) is str else _packed(column)
-
-
-def _packed(column: object) -> bytes:
     column = storable(column, "a feature's name")
     if type(column) is int and -(2**63) <= column < 2**63:
         return bytes([INT_TAG]) + column.to_bytes(8, signed=True)
@@ -43,7 +39,7 @@ def _packed(column: object) -> bytes:
     return packed
 
 
-_packed_string = functools.lru_cache(4096)(_packed)
+packed_string = functools.lru_cache(4096)(pack_name)  # For a str alone, since 1 == True.
 
 
 def tupled(value: Any) -> Any:

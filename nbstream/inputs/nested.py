@@ -9,7 +9,7 @@ from nbstream.errors import InputError
 
 DEEPEST, LONGEST_LIST = 16, 10_000
 LISTS = list, tuple, set, frozenset, np.ndarray
-_SCALARS = frozenset([str, int, float, bool, type(None)])
+SCALARS = frozenset([str, int, float, bool, type(None)])
 
 
 def is_list(value: object) -> bool:
@@ -23,7 +23,7 @@ def flattened(x: Mapping[Any, Any], ignored: Container[Hashable] = ()) -> dict[A
     """
     flat: dict[Any, Any] = {}
     for name, value in x.items():
-        if type(value) in _SCALARS and name not in flat and name not in ignored:
+        if type(value) in SCALARS and name not in flat and name not in ignored:
             flat[name] = value
         else:
             _add(flat, name, value, ignored, 0, False)
@@ -42,10 +42,15 @@ def _add(
         return
     if depth > DEEPEST:
         raise InputError(f"feature {name!r:.80} is nested over {DEEPEST} deep")
-    if type(value) not in _SCALARS:
-        if isinstance(value, Mapping):
+    if type(value) not in SCALARS:
+        if type(value) is dict or isinstance(value, Mapping):
+            is_simple = not (in_list or ignored or depth == DEEPEST)  # This spares most calls.
             for key, part in value.items():
-                _add(flat, f"{name}.{key}", part, ignored, depth + 1, in_list)
+                inner = f"{name}.{key}"
+                if is_simple and type(part) in SCALARS and inner not in flat:
+                    flat[inner] = part
+                else:
+                    _add(flat, inner, part, ignored, depth + 1, in_list)
             return
         if is_list(value):
             # A set's own order differs from one process to the next.

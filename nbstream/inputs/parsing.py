@@ -41,7 +41,7 @@ def is_word(data: Array, at: int, end: int, word: bytes) -> bool:
     return matched == len(word)
 
 
-@inlined
+@called
 def has_combining_marks(data: Array, at: int, end: int) -> bool:
     """`is_decomposed`, for UTF-8. With no early exit, the compiler takes many bytes at once."""
     found = False

@@ -26,7 +26,7 @@ from nbstream.inputs.cells import (
 )
 from nbstream.inputs.counts import gathered
 from nbstream.inputs.hashing import column_key
-from nbstream.inputs.names import INT_TAG, pack_name
+from nbstream.inputs.names import INT_TAG, pack_name, packed_string
 from nbstream.inputs.nested import flattened
 from nbstream.inputs.parsing import has_combining_marks
 from nbstream.inputs.roles import Roles
@@ -45,7 +45,14 @@ def converted(x: Record, roles: Roles) -> dict[bytes, Any]:
         raise InputError(f"a record must be a dict of features, not a {type(x).__name__}")
     flat = flattened(x, roles.ignore)
     flat = gathered(flat, roles) if roles.counts else flat
-    return {pack_name(name): cell_value(name, value, roles) for name, value in flat.items()}
+    cells, special = {}, roles.strings.union(roles.time) if roles.time else roles.strings
+    for name, value in flat.items():
+        # The kernel reads these just as `cell_value` would, and far sooner.
+        is_ascii = type(value) is str and value.isascii() and len(value) <= LARGEST_VALUE
+        if not (is_ascii or type(value) is float) or name in special:
+            value = cell_value(name, value, roles)
+        cells[packed_string(name) if type(name) is str else pack_name(name)] = value
+    return cells
 
 
 def chunk_for(cells: int, rows: int) -> Chunk:

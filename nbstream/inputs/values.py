@@ -114,6 +114,8 @@ def cell_value(column: Hashable, value: Any, roles: Roles) -> float | bytes | No
         return _time_cell(column, value, roles)
     if type(value) is str:
         content = _utf8(value, roles)
+    elif type(value) is int and abs(value) < 2**63 and column not in roles.strings:
+        return float(value)
     elif is_list(value):
         is_flat = type(value) is list and list not in map(type, value)
         items = value if is_flat else flattened({column: value}).get(column, ())

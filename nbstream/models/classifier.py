@@ -13,7 +13,6 @@ from river import base
 
 from nbstream.arrays import flatten
 from nbstream.atomic import replacing
-from nbstream.counting.scorecard import Scorecard
 from nbstream.counting.workspace import FOR_THE_POPULATION, IN_TURN, UNANSWERED
 from nbstream.encoding.encoder import Encoder
 from nbstream.encoding.unseen import Unseen
@@ -46,7 +45,7 @@ from nbstream.models.labels import (
     check_weight,
     misnamed_cost,
 )
-from nbstream.models.overview import Overview, notebook_summary, strongest_values
+from nbstream.models.overview import notebook_summary
 from nbstream.selection.selector import Swap
 from nbstream.storage import container, schema
 from nbstream.streaming.estimates import Estimate
@@ -54,12 +53,16 @@ from nbstream.streaming.estimates import Estimate
 if TYPE_CHECKING:
     import pandas as pd
 
-_COLUMN_OPTIONS = "text", "categorical", "chars", "time", "numeric", "ignore", "missing"
 _WIDE = 64  # With more keys than this, picking out the active ones can pay.
 
 
 class Classifier(base.Classifier):
-    """A subclass calls `_begin`, and then sets `_engine`."""
+    """The methods that both models have.
+
+    A record `x` is a dict of features, and a batch `X` is a frame, a matrix or a list of dicts.
+    Bad input raises `InputError` and leaves the model unchanged.
+    A subclass calls `_begin`, and then sets `_engine`.
+    """
 
     _kind: str  # Its name in a model file.
     _engine: Engine[Any]
@@ -85,19 +88,6 @@ class Classifier(base.Classifier):
         self._has_compared_case = False
         roles = options.roles(given, counts=bool(counts))
         return Encoder.fresh(roles, self.max_values), roles
-
-    def _declare(self, **more: Any) -> None:
-        """Add to the options about columns. They must agree with what has been learnt."""
-        with self._engine.lock:
-            given = {option: getattr(self, option) for option in _COLUMN_OPTIONS}
-            for option, own in options.column_options(**more).items():
-                if own and option == "time":
-                    given[option] = (given[option] or {}) | own
-                elif own:
-                    given[option] = list(dict.fromkeys([*(given[option] or ()), *own]))
-            old = self._engine.roles
-            self._engine.declare(options.roles(given, counts=old.counts, composes=old.composes))
-            vars(self).update(given)
 
     def _restart_with_counts(self) -> None:
         """Become a model of word counts that has learnt the early records."""
@@ -197,7 +187,10 @@ class Classifier(base.Classifier):
             self._engine.set_costs(costs)
 
     def learn_one(self, x: Record, y: Any, w: float = 1.0) -> None:
-        """Learn one record. With `w=2` it counts twice, and with `w=0` not at all."""
+        """Learn that the record `x` has the label `y`.
+
+        With the weight `w=2` it counts twice, and with `w=0` not at all.
+        """
         if type(w) is not float or w != 1:
             w = check_weight(w)
         if not w:
@@ -229,7 +222,7 @@ class Classifier(base.Classifier):
             self._early = None
 
     def predict_proba_one(self, x: Record, **kwargs: Any) -> dict[Any, float]:
-        """The probability of each class taught so far, in the order in which they were taught."""
+        """`{class: probability}` for the record `x`, in the order in which classes were taught."""
         engine = self._engine
         answer: dict[Any, float] = {}
         with engine.lock:
@@ -239,7 +232,10 @@ class Classifier(base.Classifier):
         return answer
 
     def predict_one(self, x: Record, **kwargs: Any) -> Any:
-        """The likeliest class, allowing for `costs`. A tie goes to the one taught first."""
+        """The likeliest class for `x`, allowing for `costs`, or None before any was taught.
+
+        A tie goes to the class that was taught first.
+        """
         with self._engine.lock:
             classes = list(self.predict_proba_one(x))
             return classes[self._engine.choice[0]] if classes else None
@@ -286,7 +282,10 @@ class Classifier(base.Classifier):
         return as_labels(self._predicted(X), like=X)
 
     def answer_many(self, X: Any, y: Any = None, w: Any = None) -> Answers:
-        """Probabilities and decisions as arrays. Given `y`, each row is then learnt."""
+        """For the rows of X: the arrays `proba` and `choices`, and the `classes` that they index.
+
+        Given the labels `y`, and perhaps weights `w`, each row is learnt after it is answered.
+        """
         if y is not None:
             return self._teach(X, y, w, IN_TURN)
         with self._engine.lock:  # Throughout, so that one subset answers for every row.
@@ -367,19 +366,11 @@ class Classifier(base.Classifier):
 
         return pd.DataFrame(self.swaps, columns=Swap._fields)
 
-    def overview(self, card: Scorecard | None = None, since: int = 0) -> Overview:
-        """What a report shows. `card` scores a run that began after `since` records."""
-        with self._engine.lock:
-            strongest = strongest_values(self._engine.state, self.classes)
-            return Overview(
-                self._kind, self.records, self.classes, self.ranking(), strongest, card=card
-            )
-
     def _repr_html_(self) -> str:
         return notebook_summary(self._kind, self.records, len(self.classes), self.ranking())
 
     def to_bytes(self) -> bytes:
-        """What `save` writes."""
+        """The bytes that `save` writes, which `nbstream.from_bytes` turns back into a model."""
         engine = self._engine
         with engine.lock:
             facts = {

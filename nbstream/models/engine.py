@@ -205,6 +205,8 @@ class Engine(Generic[S]):
             if status == UNUSUAL:
                 x = {key: x[key] for key in reading if key in x} if reading else x
                 x, reading = records.converted(x, self.roles), True
+                if weight > 0:  # Nested keys show only now.
+                    self.check_width(len(x))
             else:
                 self.attend(status)
             status = status != MAINTENANCE and self.attempt(x, reading, label, weight, answer)
@@ -212,6 +214,7 @@ class Engine(Generic[S]):
     def class_for(self, x: records.Record, y: object) -> int:
         label = check_label(y)
         self.run_record(x, 0, 0.0)  # A refused record must not leave its class behind.
+        self.check_width(len(records.converted(x, self.roles)))
         self.check_width(len(x), label not in self.classes)
         return self.add_class(label)
 

@@ -16,6 +16,7 @@ from nbstream.models.batches import check_alignment
 from nbstream.models.labels import check_targets
 from nbstream.models.naive_bayes import ShrunkNB
 from nbstream.models.overview import Cuts, Overview, notebook_summary
+from nbstream.models.reporting import overview_of
 from nbstream.offline.procedures import Outcome, choose_subset
 from nbstream.offline.table import Block, Table
 from nbstream.stats import cuts, fdr
@@ -47,7 +48,7 @@ class Selection:
         curve = self.ranking["score"][self.ranking["df"] > 0].to_numpy()
         losses = dict(zip(self.candidates["size"], self.candidates["log_loss"], strict=True))
         cuts = Cuts(curve, self.change_points, len(self.selected), losses)
-        own = self.model.overview(self._card)
+        own = overview_of(self.model, self._card)
         return own._replace(title="Selection", ranking=self.ranking, cuts=cuts, is_a_stream=False)
 
     def _repr_html_(self) -> str:

@@ -121,9 +121,9 @@ class NaiveBayes(Classifier):
 
     def _explain(self, x: Record) -> Explanation:
         current = self._engine.state
-        baseline, added, spoke = scoring.shares(current)
-        entries = current.workspace.items["entry"][: len(spoke)][spoke]
-        return explain(current.encoder, x, self.classes, baseline, entries, added[spoke])
+        baseline, added, is_evidence = scoring.shares(current)
+        entries = current.workspace.items["entry"][: len(is_evidence)][is_evidence]
+        return explain(current.encoder, x, self.classes, baseline, entries, added[is_evidence])
 
 
 class ShrunkNB(NaiveBayes):

@@ -1,13 +1,9 @@
 """`StreamingNB`, the classifier that keeps choosing its own features."""
 
-import copy
 import os
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from nbstream.counting.scorecard import Scorecard
 from nbstream.encoding.pairs import with_pair
 from nbstream.errors import InputError
 from nbstream.inputs.records import Record, RecordBatch
@@ -15,17 +11,12 @@ from nbstream.models import options
 from nbstream.models.classifier import Classifier
 from nbstream.models.inspection import Explanation, Ranking, explain, rank
 from nbstream.models.labels import Costs, check_costs
-from nbstream.models.overview import Activity, Cuts, Overview
 from nbstream.models.streaming_engine import Candidates, StreamingEngine, start
-from nbstream.selection.activity import activity
-from nbstream.selection.choice import choose
 from nbstream.selection.selector import Swap
 from nbstream.selection.window import survey
 from nbstream.stats.cuts import METHODS, check_installed
 from nbstream.streaming import estimates
 from nbstream.streaming.explaining import breakdown
-
-_SHOWN, _GONE_SHOWN = 24, 8
 
 
 class StreamingNB(Classifier):
@@ -139,6 +130,7 @@ class StreamingNB(Classifier):
 
     @property
     def swaps(self) -> list[Swap]:
+        """The latest 100 changes of the active subset, oldest first."""
         with self._engine.lock:
             return list(self._engine.selector.swaps)
 
@@ -169,30 +161,6 @@ class StreamingNB(Classifier):
         """
         with (engine := self._engine).lock:
             return estimates.estimate(engine.state, engine.handle)
-
-    def overview(self, card: Scorecard | None = None, since: int = 0) -> Overview:
-        with self._engine.lock:
-            state, ranking = self._engine.state, self._rank()
-            choice = self.selection and choose(state, self._engine.handle, self.selection)
-            cuts = (
-                Cuts(choice.curve, choice.change_points, choice.cut, choice.log_loss)
-                if choice
-                else None
-            )
-            ends, was_active = activity(state, ranking.features)
-            # Those that were active for longest, since every new feature starts out active.
-            gone = np.flatnonzero(~ranking.active)
-            gone = gone[np.argsort(-was_active[gone].sum(1), kind="stable")][:_GONE_SHOWN]
-            shown = np.concatenate([np.flatnonzero(ranking.active)[: _SHOWN - len(gone)], gone])
-            names = state.encoder.feature_names(ranking.features[shown])
-            history = Activity(names, ends, was_active[shown]) if self.records else None
-            if card:  # A run's own scores, with the model's swaps and drifts marked on them.
-                card = card.marked_from(state.card, since)
-            return (
-                super()
-                .overview(card or copy.deepcopy(state.card))
-                ._replace(cuts=cuts, estimate=self.estimate(), activity=history)
-            )
 
     def _rank(self) -> Ranking:
         return rank(self._engine.state.encoder, survey(self._engine.state).scores)

@@ -10,6 +10,7 @@ from urllib.parse import parse_qs
 import msgspec
 
 from nbstream.errors import InputError
+from nbstream.models.reporting import overview_of
 from nbstream.serving import openapi
 from nbstream.serving.access import authorize
 from nbstream.serving.live import Live, Served, log
@@ -65,7 +66,7 @@ def _report(served: Served) -> Response:
     from nbstream.io.report.page import report_page
 
     # Of a copy, since an overview holds the model's lock for longer than a request can wait.
-    page = report_page(copy.deepcopy(served.model).overview(), f"model {served.version}")
+    page = report_page(overview_of(copy.deepcopy(served.model)), f"model {served.version}")
     return Response(page, b"text/html; charset=utf-8", headers=_REPORT_HEADERS)
 
 

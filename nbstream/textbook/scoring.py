@@ -54,7 +54,7 @@ def _start(state: State, scores: Array) -> None:
 
 @inlined
 def _add_item(state: State, item: np.void, scores: Array, products: Array) -> bool:
-    """Returns whether it had anything to say. Likelihoods gather in `products`: logs are slow."""
+    """Returns whether it was any evidence. Likelihoods gather in `products`: logs are slow."""
     entry, row, vocabulary = item["entry"], item["column"], state.encoder.vocabulary
     counts, levels, alpha = (
         state.tables.counts[entry],
@@ -93,14 +93,14 @@ def _add_item(state: State, item: np.void, scores: Array, products: Array) -> bo
 
 @called
 def _add_items(state: State, items: Array, scores: Array) -> bool:
-    products, spoke = state.spare[0], False
+    products, is_evidence = state.spare[0], False
     for label in range(len(scores)):
         products[label] = 1.0
     for at in range(len(items)):
-        spoke |= _add_item(state, items[at], scores, products)
+        is_evidence |= _add_item(state, items[at], scores, products)
     for label in range(len(scores)):
         scores[label] += math.log(products[label])
-    return spoke
+    return is_evidence
 
 
 @inlined
@@ -112,14 +112,14 @@ def score(state: State, items: Array) -> None:
 
 @brief_kernel
 def shares(state: State) -> tuple[Array, Array, Array]:
-    """For the record last scored: the baseline, each item's share, and which items spoke."""
+    """For the record last scored: the baseline, each item's share, and which were evidence."""
     width, classes = state.workspace.width[0], len(state.workspace.proba)
-    baseline, added, spoke = (
+    baseline, added, is_evidence = (
         np.zeros(classes),
         np.zeros((width, classes)),
         np.zeros(width, np.bool_),
     )
     _start(state, baseline)
     for at in range(width):
-        spoke[at] = _add_items(state, state.workspace.items[at : at + 1], added[at])
-    return baseline, added, spoke
+        is_evidence[at] = _add_items(state, state.workspace.items[at : at + 1], added[at])
+    return baseline, added, is_evidence

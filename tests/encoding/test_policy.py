@@ -207,10 +207,14 @@ def test_limits_on_nesting(kind):
     for x, message in (
         (endless, "nested over 16 deep"),
         ({"t": list(range(10_001))}, "'t' is a list of over 10,000"),
+        ({"a": dict.fromkeys(range(30_000), "v")}, "raise max_values"),
         ({"a.b": 1, "a": {"b": 2}}, "two features are named 'a.b'"),
     ):
-        with pytest.raises(InputError, match=message):
-            kind().learn_one(x, 0)
+        for model, label in (kind(), 0), (taught(kind(), [({"v": "p"}, 0)]), 1):
+            before = model.to_bytes()
+            with pytest.raises(InputError, match=message):
+                model.learn_one(x, label)
+            assert model.to_bytes() == before
 
 
 def test_a_wide_record_is_searched_for_its_active_parts():

@@ -10,6 +10,7 @@ import threading
 from pathlib import Path
 from subprocess import PIPE
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -19,7 +20,7 @@ from pyarrow import parquet
 from streams import NBSTREAM, mixed
 
 from nbstream import InputError, StreamingNB, load, read_records
-from nbstream.io.readers import Source
+from nbstream.io.readers import Source, quotes
 from nbstream.io.readers.csv_rows import CsvRows
 from nbstream.io.readers.json_rows import json_blocks
 from nbstream.io.readers.lines import whole_lines
@@ -70,6 +71,15 @@ def test_csv_is_the_same_wherever_its_pieces_end(rows, size, windows):
     blocks = list(CsvRows(pieces, ReadingOptions(quoting="csv"), pytest.fail))
     assert [tuple(x.values()) for block in blocks for x in block.rows.to_pylist()] == rows
     assert [line for block in blocks for line in block.numbers] == lines[1:]
+
+
+@given(st.lists(st.sampled_from(['"', ",", "\n", "a", '"a,b",', '"",', '"a""b"\n']), max_size=40))
+def test_the_quick_look_at_quotes_agrees_with_the_full_one(parts):
+    text = '"name","other","third","fourth"\n' + "".join(parts) + "\n"
+    data, starts = np.frombuffer(text.encode(), np.uint8), np.zeros(len(text) + 1, np.int64)
+    is_plain = quotes.find_rows(data, ord(","), 4, False, starts)[0] == text.count("\n")
+    assert quotes.has_a_row_a_line(data, ord(",")) <= is_plain
+    assert quotes.has_a_row_a_line(data, ord(",")) or '"' in parts or "a" in parts
 
 
 @given(st.lists(CELLS, max_size=5), st.integers(1, 40), st.sampled_from([None, 2]))

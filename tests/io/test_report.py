@@ -14,6 +14,7 @@ from streams import MARKS, mixed
 
 from nbstream import NaiveBayes, StreamingNB, select_features
 from nbstream.io.synthetic import regime
+from nbstream.models.reporting import overview_of
 
 RUN = ["--label", "label", "--text", "note", "--categorical", "shop"]
 MARKUP = "<img src=x onerror=alert(1)></svg></title>$x$"
@@ -87,7 +88,7 @@ def test_the_record_of_which_features_were_active_when():
             model.learn_many(X[start : start + 255], y[start : start + 255])
             active_at[model.records + 1] = set(model.selected)
             model.learn_many(X[start + 255 : start + 256], y[start + 255 : start + 256])
-    features, ends, was_active = model.overview().activity
+    features, ends, was_active = overview_of(model).activity
     for period, end in enumerate(ends[:-1]):
         assert was_active[:, period].tolist() == [name in active_at[end] for name in features]
     assert not was_active.all()

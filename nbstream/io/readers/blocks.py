@@ -45,8 +45,8 @@ class Block(NamedTuple):
             return self.rows.drop_columns(list(names))
         rows = list(map(dict, self.rows)) if names else self.rows
         for row in rows:
-            for name in row.keys() & names:
-                del row[name]
+            for name in names if len(names) < len(row) else row.keys() & names:
+                row.pop(name, None)
         return rows
 
     def spans(self, classes: int) -> Iterator[slice]:

@@ -108,12 +108,12 @@ class CsvRows:
         held = b""
         for piece in pieces:
             piece, held, starts = held + piece, b"", None
-            if self._options.quoting != "none" and b'"' in piece:
+            data, delimiter = np.frombuffer(piece, np.uint8), ord(self._delimiter)
+            has_quotes = self._options.quoting != "none" and b'"' in piece
+            if has_quotes and not quotes.has_a_row_a_line(data, delimiter):
                 starts = np.empty(len(piece) + 1, np.int64)
-                data, is_wary = np.frombuffer(piece, np.uint8), self._options.quoting is None
-                rows, end, why = quotes.find_rows(
-                    data, ord(self._delimiter), self._width, is_wary, starts
-                )
+                is_wary = self._options.quoting is None
+                rows, end, why = quotes.find_rows(data, delimiter, self._width, is_wary, starts)
                 if why in (quotes.STRAY, quotes.SWALLOWED):
                     raise RowError(self._line + starts[rows], _QUOTE_FAULTS[why])
                 is_plain = starts[rows] == rows or self._numbers_rows

@@ -1,6 +1,7 @@
 """Where the rows of CSV begin, and whether a quote has swallowed some of them."""
 
 from nbstream._native.jit import inlined, lean_kernel
+from nbstream._native.memory import STRIP, bytes_between
 from nbstream.arrays import Array
 
 # Why `find_rows` stopped: at the end of a row, in a quoted cell, at a quote that closes a cell of
@@ -29,6 +30,36 @@ def _looks_like_rows(row: Array, delimiter: int, fields: int) -> bool:
             lines, alike = lines + (at > start + 1), alike + (marks == fields - 1)
             marks, start = 0, at + 1
     return (alike - 1) * (fields - 1) >= 2 and alike >= 0.8 * lines
+
+
+@lean_kernel
+def has_a_row_a_line(data: Array, delimiter: int) -> bool:
+    """A quick test, a strip at a time: every quote is in a quoted cell, and no line break is.
+
+    It may be false of such data, but is never true of any other.
+    """
+    inside, may_open = 0, 1  # What the strip before leaves to the next.
+    for at in range(0, len(data), STRIP):
+        start = min(at, len(data) - STRIP)  # The last strip overlaps the one before it.
+        if start < 0:
+            return False
+        quotes = bytes_between(data, start, 34, 34) >> at - start
+        breaks = (
+            bytes_between(data, start, 10, 10) | bytes_between(data, start, 13, 13)
+        ) >> at - start
+        marks = (
+            bytes_between(data, start, 44, 44) * (delimiter == 44)
+            | bytes_between(data, start, 59, 59) * (delimiter == 59)
+            | bytes_between(data, start, 9, 9) * (delimiter == 9)
+        ) >> at - start
+        odd = quotes  # Becomes a bit for each byte that has an odd number of quotes up to it.
+        for shift in 1, 2, 4, 8, 16:
+            odd ^= odd << shift
+        odd, before = odd ^ -inside, (marks | breaks | quotes) << 1 | may_open
+        if odd & (breaks | quotes & ~before):
+            return False
+        inside, may_open = odd >> STRIP - 1 & 1, before >> STRIP
+    return not inside
 
 
 @lean_kernel
