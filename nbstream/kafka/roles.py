@@ -74,6 +74,8 @@ def _lead_or_stand_by(runtime: Runtime, decoder: Decoder, model: Classifier) -> 
             try:
                 with ExitStack() as resources:
                     learner = Learner(runtime, decoder, election, model, responder, resources)
+                    if latest is None:
+                        learner.log_overridden(model)
                     latest, is_leading, health.ready = learner.model, True, True
                     learner.serve()
             finally:

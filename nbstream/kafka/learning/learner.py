@@ -50,8 +50,7 @@ class Learner:
         saved = self._writer.take_over()
         self._last = last = saved or self._first_checkpoint(fresh)
         self.model = from_bytes(last.model)
-        if saved:
-            self._log_overridden(fresh)
+        self.model.costs = fresh.costs or self.model.costs
         self._bounds, offsets_before = runtime.watcher.refresh(), dict(last.offsets)
         self._reconcile(last)
         self._partitions = self._bounds.partitions(*runtime.inputs)
@@ -92,8 +91,10 @@ class Learner:
         first.join.defer_until = None if fresh.records else 0
         return first
 
-    def _log_overridden(self, fresh: Classifier) -> None:
-        self.model.costs = fresh.costs or self.model.costs
+    def log_overridden(self, fresh: Classifier) -> None:
+        """Warn if a checkpoint has set aside what the user asked to start from."""
+        if not self._last.version:
+            return
         if fresh.records:
             log.warning(
                 "checkpoint %d overrides the model given (--model); "
