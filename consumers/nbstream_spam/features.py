@@ -28,7 +28,7 @@ _UNSEEN = re.compile(r"<(style|script)\b[^<>]*+>.*?(?:</\1\s*>|(?=<body)|\Z)", r
 _TAG = re.compile(r"<(!--|/?[A-Za-z]\w*+)[^<>]*+>")
 _INLINE_TAGS = {"!--", "a", "b", "i", "u", "em", "font", "span", "strong"}
 _LINK = re.compile(r"://(?:[^/\s@]{1,80}+@)?([\w.-]{3,100})")
-_HOST = re.compile(r"(?<![\w.-])(?:[\w-]{1,63}+\.){1,8}+[A-Za-z]{2,24}\b")
+_HOST = re.compile(r"(?<![\w.-])(?:[\w-]{1,63}+\.){1,8}+[A-Za-z]{2,24}\b", re.ASCII)
 _RELAY_ADDRESS = re.compile(r"\[(\d++\.\d++\.\d++\.\d++)\]")
 # A pattern that opens with one set of characters is searched for three times as fast.
 _DATE = re.compile(
@@ -52,6 +52,11 @@ def _domain(host: str) -> str:
 
 def _domains(hosts: list[str]) -> str:
     return " ".join(dict.fromkeys(map(_domain, hosts)))
+
+
+@functools.lru_cache(1 << 13)
+def _relays(word: str) -> str:
+    return _domains(_HOST.findall(word) + _RELAY_ADDRESS.findall(word))
 
 
 @functools.lru_cache(1 << 10)
@@ -94,8 +99,10 @@ def features_of(headers: mime.Headers, body: bytes, authserv_id: str) -> Feature
                 text, used = _without_html(text)
                 tags += used
             texts.append(text)
-    hops = (hop.partition(";")[0] for hop in headers.get("received", ())[:_MOST_HOPS])
-    route = " ".join(hop for hop in hops if "with LMTP" not in hop)  # That is the mail store.
+    # The hop by LMTP is into the mail store. Only a word with a dot can name a host.
+    hops = [hop for hop in headers.get("received", ())[:_MOST_HOPS] if "with LMTP" not in hop]
+    route = " ".join([hop.partition(";")[0] for hop in hops])
+    relays = [_relays(word) for word in route.split() if "." in word]
     sender = [mime.words(mime.first(headers, name)) for name in _ABOUT_THE_SENDER]
     if origin := mime.first(headers, "message-id").partition("@")[2].rstrip(">"):
         sender.append(f"id{DOT}{_domain(origin[:255])}")
@@ -106,7 +113,7 @@ def features_of(headers: mime.Headers, body: bytes, authserv_id: str) -> Feature
         "markup": " ".join(dict.fromkeys(tags)),
         "links": _domains(links),
         "sender": f"{_domains(_HOST.findall(sender[0]))} {' '.join(sender)}",
-        "route": _domains(_HOST.findall(route) + _RELAY_ADDRESS.findall(route)),
+        "route": " ".join(filter(None, dict.fromkeys(relays))),
         "headers": " ".join([*names, *authentication(headers, authserv_id)]),
         "attachments": " ".join(kinds),
     }

@@ -61,4 +61,4 @@ def replay(file: Path, budget: float, authserv_id: str) -> Outcome:
 
 def _batch_size(model: StreamingNB) -> int:
     """The threshold is found before each batch. It moves less as the model ages."""
-    return 1 if len(model.classes) < 2 else min(max(verdicts.REFRESH, model.records // 16), 1000)
+    return 1 if len(model.classes) < 2 else min(max(verdicts.REFRESH, model.records // 8), 1000)

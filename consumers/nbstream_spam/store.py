@@ -158,8 +158,7 @@ class Store:
         try:
             partial.unlink(missing_ok=True)
             with open(partial, "xb") as file:
-                if self.path.exists():
-                    shutil.copymode(self.path, partial)
+                shutil.copymode(self.path if self.path.exists() else self._database, partial)
                 self._hand_over(file.fileno())
                 file.write(content)
                 file.flush()

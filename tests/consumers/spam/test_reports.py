@@ -149,6 +149,7 @@ def test_the_database_is_private_and_keeps_no_text(tmp_path):
     run("learn", tmp_path, "ham", input=newsletter(1))
     database = tmp_path / "model.nbs.reports"
     assert database.stat().st_mode & 0o077 == 0
+    assert (tmp_path / "model.nbs").stat().st_mode & 0o077 == 0
     assert b"yarn" not in database.read_bytes()
 
 
