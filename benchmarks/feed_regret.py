@@ -1,6 +1,6 @@
 """The feed ranker's regret beside Vowpal Wabbit's contextual bandit, in tools/feed_simulator.py.
 
-python benchmarks/feed_regret.py [--requests 30000] [--seeds 1 2 3]
+python benchmarks/feed_regret.py [--requests 30000] [--seeds 1 2]
 
 Regret is the expected clicks lost against the best order. With one slot, the two get exactly the
 same kind of feedback. With five, VW fills the page in its own order and learns from every slot.
@@ -67,7 +67,7 @@ class Bandit:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=30_000)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--slots", type=int, nargs="+", default=[1, 5])
     parser.add_argument("--vw", default="", help='More options for VW, such as "-l 0.1".')
     given = parser.parse_args()

@@ -7,6 +7,7 @@ import functools
 import hashlib
 import re
 import struct
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,13 +28,14 @@ def _hash(text: str) -> int:
 
 
 @functools.lru_cache(10_000)
-def _mask(words: str) -> int:
-    return sum({1 << _hash(word) % effects.TAGS for word in re.findall(r"\w[\w-]*", words)})
+def _mask(genres: str) -> int:
+    words = re.findall(r"\w[\w-]*", unicodedata.normalize("NFKC", genres).casefold())
+    return sum({1 << _hash(word) % effects.TAGS for word in words})
 
 
 def _tags(item: Attributes) -> int:
     """The same for "Comedy|Drama" and for a list of the two."""
-    return _mask(str(item.get("genres") or "")[:1000].casefold())
+    return _mask(str(item.get("genres") or "")[:1000])
 
 
 def _effects(content: bytes | bytearray) -> Array:

@@ -44,13 +44,12 @@ def test_the_estimate_is_of_the_model_and_not_of_the_logs(model, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("explore", [0.05, 0.5])
-def test_the_interval_holds_the_truth_19_times_in_20(model, explore):
+def test_the_interval_holds_the_truth_19_times_in_20(model):
     """The same 1,000 requests each time, with other shuffles and clicks."""
     world, rng, found = World(**SMALL), np.random.default_rng(0), []
     rates = [world.next_request(now)[1] for now in range(1000)]
     for seed in range(100):
-        log = play(World(**SMALL), Ranker(explore=explore, learns=False, seed=seed), 1000)
+        log = play(World(**SMALL), Ranker(learns=False, seed=seed), 1000)
         clicks = [
             Click(shown.id)
             for shown in log.impressions

@@ -64,9 +64,10 @@ def test_each_user_has_their_own_order_even_of_new_items(model):
         assert [best_genre(model, user, items) for user in (0, 1)] == ["Comedy", "Horror"]
 
 
-def test_genres_may_be_a_list(model):
-    listed = [item | {"genres": [item["genres"], "Drama"]} for item in ITEMS]
-    joined = [item | {"genres": "|".join(item["genres"])} for item in listed]
+def test_genres_may_be_a_list_and_in_any_case_or_width(model):
+    teach(model, ratings(50).assign(genres="Drama"))
+    listed = [item | {"genres": [item["genres"], "ＤＲＡＭＡ"]} for item in ITEMS]
+    joined = [item | {"genres": f"{item['genres']}|Drama"} for item in ITEMS]
     first, second = (rank(model, Request(1, {"user_id": 0}, each), 0) for each in (listed, joined))
     assert first == second
 
