@@ -137,6 +137,22 @@ def summed(quad: Any) -> Any:
 
 
 @primitive
+def packed(typer: Any, first: Any, second: Any) -> Any:
+    """Two quads as one, each with its halves added: half the lanes, for the same two sums."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes = values[0].type.count
+
+        def picked(*own: int) -> Any:
+            places = [start + at for start in range(0, lanes, LANES) for at in own]
+            return builder.shuffle_vector(*values, ir.VectorType(_INDEX, lanes)(places))
+
+        return builder.fadd(picked(0, 1, lanes, lanes + 1), picked(2, 3, lanes + 2, lanes + 3))
+
+    return first(first, second), build
+
+
+@primitive
 def root(typer: Any, quad: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = ir.FunctionType(values[0].type, [values[0].type])
@@ -147,14 +163,16 @@ def root(typer: Any, quad: Any) -> Any:
 
 
 @primitive
-def positive(typer: Any, quad: Any) -> Any:
-    """With 0 in place of each negative number."""
+def zero_unless_above(typer: Any, quad: Any, floor: Any) -> Any:
+    """With 0 in place of each number that is not above the same lane of the quad `floor`."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        zero = values[0].type(None)
-        return builder.select(builder.fcmp_ordered(">", values[0], zero), values[0], zero)
+        is_above = builder.fcmp_ordered(
+            ">", values[0], _as_quad(context, builder, values[1], floor, quad)
+        )
+        return builder.select(is_above, values[0], values[0].type(None))
 
-    return quad(quad), build
+    return quad(quad, floor), build
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nbstream._native.jit import called, inlined, unrolled
-from nbstream._native.simd import LANES, lane, load, positive, store
+from nbstream._native.simd import LANES, lane, load, store, zero_unless_above
 from nbstream.arrays import Array, resized, with_room
 
 # The RESIDUALS tables count a record by how wrong its prediction was (Su et al., 2008).
@@ -83,8 +83,14 @@ def is_only_with(tables: Tables, entry: int, label: int) -> bool:
 
 
 @inlined
+def _plus(counts: Any, amounts: Any) -> Any:
+    """Taking an amount out leaves no negative count, and none that is only a rounding error."""
+    return zero_unless_above(counts + amounts, amounts * -1e-4)
+
+
+@inlined
 def add_to_totals(tables: Tables, label: int, amounts: Any) -> None:
-    store(tables.totals, label * TABLES, positive(load(tables.totals, label * TABLES) + amounts))
+    store(tables.totals, label * TABLES, _plus(load(tables.totals, label * TABLES), amounts))
 
 
 @inlined
@@ -92,8 +98,15 @@ def add(tables: Tables, entry: int, label: int, amounts: Any) -> bool:
     """Add an amount to each table. Returns whether the entry had no count with this class."""
     at = (entry * tables.counts.shape[1] + label) * TABLES
     before = load(tables.counts, at)
-    store(tables.counts, at, positive(before + amounts))
+    store(tables.counts, at, before + amounts)
     return lane(before, LASTING) == 0
+
+
+@inlined
+def adjust(tables: Tables, entry: int, label: int, amounts: Any) -> None:
+    """Like `add`, for amounts that may be negative."""
+    at = (entry * tables.counts.shape[1] + label) * TABLES
+    store(tables.counts, at, _plus(load(tables.counts, at), amounts))
 
 
 @inlined

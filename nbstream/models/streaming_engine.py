@@ -33,6 +33,7 @@ from nbstream.streaming.state import Learnt, State
 from nbstream.streaming.step import has_doubled_in_a_run, may_be_outdated
 from nbstream.streaming.weights import HEADS, INPUTS
 
+_EAGER_WINDOWS = 4
 _SHORTEST_WAIT = 64  # Between two searches for pairs.
 _RUN_FOR_EACH_CLASS = 16  # With many classes, one more is too small a change to select again for.
 
@@ -144,7 +145,9 @@ class StreamingEngine(Engine[State]):
                 self.state.weights.linear.loosen(head)
             note_arrival(self.state, encoder.columns.live()["entry"][-len(found) :])
         # One interaction makes others likely, and they show only once it is in the model.
-        wait = self.state.age() // (4 if found_pairs(self.state.encoder).any() else 1)
+        is_young = self.state.age() < _EAGER_WINDOWS * self.state.sample.window
+        is_promising = found or (is_young and found_pairs(self.state.encoder).any())
+        wait = self.state.age() // (4 if is_promising else 1)
         clock["next_search"] = clock["now"] + max(_SHORTEST_WAIT, wait)
 
     def run_candidates(self, shared: RecordBatch, batch: RecordBatch) -> Candidates:

@@ -12,6 +12,7 @@ from nbstream.streaming.sample import Sample, span_of
 from nbstream.streaming.state import State
 
 _LATELY = 32  # A tally counts records below this bit, and recent records from it up.
+_USUALLY_ENOUGH = 16  # Rows in which to find every active column.
 _SINKS = 16  # Levels that take all that is left out. With one, each sum would wait for the last.
 
 
@@ -43,7 +44,12 @@ def _all_occur(sample: Sample, places: Array, features: Array, vocabulary: Array
 
 
 def all_occur_lately(state: State, features: Array) -> bool:
-    return _all_occur(state.sample, _lately(state), features, state.encoder.vocabulary.live())
+    sample, entries = state.sample, state.encoder.vocabulary.live()
+    rows = len(sample.live())
+    last = np.arange(max(0, rows - min(_USUALLY_ENOUGH, sample.window // 2)), rows)
+    return _all_occur(sample, last, features, entries) or _all_occur(
+        sample, _lately(state), features, entries
+    )
 
 
 @kernel

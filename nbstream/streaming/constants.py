@@ -44,7 +44,7 @@ SURPRISE = 0.2
 # Replay
 
 # Replays for each record. They cost twice as much as learning it, and help less as the model ages.
-MOST_REPLAYS, REPLAY_AGE, LEAST_REPLAYS = 3.0, 4000, 1 / 32
+MOST_REPLAYS, REPLAY_AGE, LEAST_REPLAYS = 3.0, 4000, 1 / 48
 MOST_REPLAYS_AT_ONCE = 16  # Bounds the time that one record takes.
 # Easy rows teach little, so a row's chance of a replay is its residual times 3, and at least 0.3.
 CHANCE_BY_RESIDUAL, LEAST_CHANCE = 3.0, 0.3

@@ -14,7 +14,14 @@ from nbstream._native.jit import Handle, borrow, inlined, lean_kernel, signed
 from nbstream._native.memory import prefetch
 from nbstream._native.simd import load, store
 from nbstream.arrays import Array
-from nbstream.counting.tables import LASTING, LASTING_RESIDUALS, TABLES, Tables, add, add_to_totals
+from nbstream.counting.tables import (
+    LASTING,
+    LASTING_RESIDUALS,
+    TABLES,
+    Tables,
+    adjust,
+    add_to_totals,
+)
 from nbstream.encoding.vocabulary import BIN, DROPPED, PAIRED, TEXT
 from nbstream.inputs.hashing import mix, uniform
 from nbstream.streaming import constants as c
@@ -52,9 +59,9 @@ def load_items(entries: Array, sample: Sample, row: np.void, items: Array) -> No
 def count_items(tables: Tables, columns: Array, items: Array, label: int, amounts: Any) -> None:
     """Add `amounts`, which may be negative, to the counts of each item, and of a pair's column."""
     for at in range(len(items)):
-        add(tables, items[at]["entry"], label, amounts)
+        adjust(tables, items[at]["entry"], label, amounts)
         if items[at]["kind"] == PAIRED:
-            add(tables, columns[items[at]["column"]]["entry"], label, amounts)
+            adjust(tables, columns[items[at]["column"]]["entry"], label, amounts)
 
 
 @outlined
@@ -71,7 +78,7 @@ def _score_left_out(model: Any, place: int, inactive_too: bool) -> None:
             entry = columns[item["column"]]["entry"] if turn else item["entry"]
             state.scratch.saved_from[changed] = at = (entry * len(tables.totals) + label) * TABLES
             store(saved, changed * TABLES, load(tables.counts, at))
-            add(tables, entry, label, amounts)
+            adjust(tables, entry, label, amounts)
             changed += 1
     totals = load(tables.totals, label * TABLES)
     add_to_totals(tables, label, amounts)

@@ -119,7 +119,7 @@ class Sample(NamedTuple):
         _thin(
             self, shares * self.window * 8 / 7, since
         )  # So that a window of them is not held out.
-        self.used["thin_at"] = self.used["rows"] + self.window
+        self.used["thin_at"] = self.used["rows"] + 2 * self.window
 
     def renumber(self, new_ids: Array, vocabulary: Array) -> None:
         """Follow an eviction. Entries whose new id is negative are gone."""

@@ -14,7 +14,7 @@ import numpy as np
 from nbstream._native.calls import outlined
 from nbstream._native.jit import borrow, inlined, signed, unrolled
 from nbstream._native.memory import prefetch
-from nbstream._native.simd import double, lane, load, load_several, single, store, summed
+from nbstream._native.simd import double, lane, load, load_several, packed, single, store, summed
 from nbstream.arrays import Array, record, zeros
 from nbstream.counting.maths import quick_log, softmax
 from nbstream.counting.tables import LASTING, RECENT, TABLES, class_shares
@@ -58,7 +58,7 @@ class Scratch(NamedTuple):
     terms: Array
     evidence: Array  # term × class but the first × table, flat
     class_shares: Array  # (of the tables, of the pair in hand) × class × table
-    sums: Array  # (evidence, and times each head's offsets) × class × table
+    sums: Array  # (evidence by table, two lanes of it times each head's offsets) × class × 4
     inputs: Array  # (each head, a blend) × class × INPUTS
     proba: Array  # (each head, the prompt blend) × class
     blend: Array  # INPUTS: the weights that gave the last answer
@@ -77,7 +77,7 @@ class Scratch(NamedTuple):
             np.zeros(width, _TERM),
             zeros([width * classes * TABLES + _PADDING], np.float32),
             np.zeros((2, classes, TABLES), np.float32),
-            np.zeros((1 + HEADS, classes, TABLES)),
+            np.zeros((2, classes, TABLES)),
             np.zeros((HEADS + 1, classes, INPUTS)),
             np.zeros((HEADS + 1, classes)),
             np.zeros(INPUTS),
@@ -177,16 +177,19 @@ def _gather(model: Any, items: Array, inactive_too: bool, classes: int, span: in
     for group in range(1, classes, span):
         label = min(group, classes - span)
         # float32 terms add exactly in float64, so the order of a record's keys does not matter.
-        plain = population = recent = double(load_several(scratch.class_shares, 0, span)) * 0
+        plain = offsets = double(load_several(scratch.class_shares, 0, span)) * 0
         for at in range(terms):
             term, start = scratch.terms[at], evidence_at(at, label, classes)
             own = load_several(evidence, start, span) * term["scale"]
             plain = plain + own
-            population = population + own * load(weights.offsets, offsets_at(term["column"], 0))
-            recent = recent + own * load(weights.offsets, offsets_at(term["column"], 1))
+            own_at = offsets_at(term["column"], POPULATION_HEAD)
+            population, recent = (
+                load(weights.offsets, own_at),
+                load(weights.offsets, own_at + 2 * TABLES),
+            )
+            offsets = offsets + packed(own * population, own * recent)
         store(scratch.sums, label * TABLES, plain)
-        store(scratch.sums, (classes + label) * TABLES, population)
-        store(scratch.sums, (2 * classes + label) * TABLES, recent)
+        store(scratch.sums, (classes + label) * TABLES, offsets)
     for label in range(classes):
         slopes = double(0)
         for at in range(terms if has_numbers and label else 0):
@@ -196,7 +199,7 @@ def _gather(model: Any, items: Array, inactive_too: bool, classes: int, span: in
         for head in range(HEADS):
             own = scratch.inputs[head, label]
             store(own, 0, load(scratch.sums, label * TABLES) * load(TABLES_USED, head * TABLES))
-            own[OFFSETS] = summed(load(scratch.sums, ((1 + head) * classes + label) * TABLES))
+            own[OFFSETS] = scratch.sums[1, label, 2 * head] + scratch.sums[1, label, 2 * head + 1]
             own[PRIOR], own[SLOPES] = prior, lane(slopes, 2 * head)
         recent_prior = quick_log(scratch.class_shares[0, label, RECENT]) - prior
         scratch.inputs[RECENT_HEAD, label, RECENT_PRIOR] = recent_prior

@@ -1,5 +1,6 @@
 """One record through a streaming model: score it, answer, update the weights, and count it."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -162,7 +163,10 @@ def _replay_some(model: Any, label: int, is_in_run: bool) -> None:
     state = borrow(model)
     clock, classes = state.clock[0], len(state.tables.totals)
     age = min(state.card.seen[label] * classes, clock["now"] - clock["epoch"])
-    due = clock["replays_due"] + tapered(c.MOST_REPLAYS, c.LEAST_REPLAYS, c.REPLAY_AGE, age)
+    youth = c.REPLAY_AGE / max(age, c.REPLAY_AGE)
+    # In mixed order most residuals are already about right, so replays can tail off sooner.
+    youth *= 1.0 if is_in_run else math.sqrt(youth)
+    due = clock["replays_due"] + max(c.LEAST_REPLAYS, c.MOST_REPLAYS * youth)
     # Those earned while there is only one class are made up for when the second comes.
     clock["replays_due"] = min(due, 2.0 * state.sample.used[0]["rows"])
     for _ in range(min(int(clock["replays_due"]), c.MOST_REPLAYS_AT_ONCE) if classes > 1 else 0):

@@ -181,7 +181,10 @@ def note_label(
         status["last_label"], _note(log, status["last_asked"])["label"] = PROMPT, _SKIPPED
         status["waiting"] -= 1
     found = _find(log, _fingerprint(row), signed(0)) if status["waiting"] else 0
-    if found:
+    if found and found == status["last_asked"]:  # Its evidence changed, as a new class's does.
+        status["last_label"], _note(log, found)["label"] = PROMPT, _SKIPPED
+        status["waiting"], follows, found = status["waiting"] - 1, True, 0
+    elif found:
         note = _note(log, found)
         status["last_label"], note["label"], note["weight"] = LATE, label, weight
         status["longest_lag"] = max(0.999 * status["longest_lag"], status["noted"] - found)

@@ -70,3 +70,30 @@ def test_explanations_and_candidates_use_the_same_weights_as_the_prediction(user
         )
         assert list(model.predict_proba_one(x).values()) == pytest.approx(proba, abs=1e-6)
         assert scores / scores.sum() == pytest.approx(proba, abs=1e-5)
+
+
+def test_only_the_first_answer_after_a_prompt_label_leans_on_it():
+    model, rows = StreamingNB(), [{"user": X["user"][2999], "offer": offer} for offer in "0123"]
+    model.predict_learn_many(X[:3000], Y[:3000])
+    stored, for_population = model.to_bytes(), model.answer_many(rows).proba
+    first = [model.predict_proba_one(x) for x in rows]
+    answers = pd.DataFrame(first).to_numpy()
+    assert abs(answers[0] - for_population[0]).max() > 0.05
+    np.testing.assert_allclose(answers[1:], for_population[1:])
+    for at in range(20_000):
+        model.predict_proba_one({"user": f"stranger {at}"})
+    assert [model.predict_proba_one(x) for x in rows] == first
+    assert model.to_bytes() == stored
+
+
+def test_slightly_late_answers_gain_from_the_latest_labels():
+    model = StreamingNB()
+    soon = log_loss(late(model, 2))
+    assert soon < 0.9 * log_loss(late(StreamingNB(), 200))
+    why = model.explain_one(x := X.iloc[-1].to_dict())
+    scores = np.exp(
+        [base + sum(own[y] for own in why.values()) for y, base in why.baseline.items()]
+    )
+    assert scores / scores.sum() == pytest.approx(
+        list(model.predict_proba_one(x).values()), abs=1e-5
+    )
