@@ -43,7 +43,7 @@ def count(m, entries, label, amounts):
     pairs = column_entries(m, entries[m["model.entry.kind"][entries] == PAIRED])
     np.add.at(m["model.counts"][:, label], np.concatenate([entries, pairs]), amounts)
     m["model.class_totals"][label] += amounts
-    m["model.counts"][m["model.counts"] < 1e-6] = 0
+    m["model.counts"][m["model.counts"] < 1e-6] = 0  # Rounding errors.
 
 
 def shares_of(totals):
@@ -140,8 +140,15 @@ def replay(m):
 
 
 def learn(m, entries, numbers, label, weight):
-    """Learn a record while the model is young and labels are mixed. Returns how it scored."""
+    """Learn a record while the model is young, and outside any run. Returns how it scored."""
     scored = score(m, entries, numbers)
+    loss = min(3, -np.log(scored.proba[BLEND, label]))
+    m["drift.usual"] += (loss - m["drift.usual"]) / min(m["drift.seen"] + 1, 256)
+    m["drift.excess"] = (m["drift.excess"] + loss - m["drift.usual"] - 0.25).clip(0)
+    if m["optimizer.recency_gain"] < 0.02 and m["drift.excess"] < 4:
+        update_head(m, POPULATION, scored, label, weight)
+    gain = np.log((scored.proba[BLEND, label] + 0.01) / (scored.proba[POPULATION, label] + 0.01))
+    m["optimizer.recency_gain"] += (gain - m["optimizer.recency_gain"]) / 2000
     update_head(m, RECENT, scored, label, weight)
     if len(scored.columns):
         newton(m, BLEND, scored, label, weight)

@@ -21,7 +21,8 @@ from nbstream.streaming.state import State
 _MOST_COLUMNS, _LEVELS = 48, 32
 _BUDGET = 1 << 21  # Pairs times rows times classes, in one search.
 _FEWEST_ROWS, _MOST_AT_ONCE = 100, 8
-_LEAST_GAIN = 0.015  # As a share of the log-loss.
+# As shares of the log-loss. A pair that is only just significant must promise the larger one.
+_LEAST_GAIN, _LARGE_GAIN = 0.015, 0.04
 
 
 @kernel
@@ -136,7 +137,7 @@ def promising_pairs(
     z, gain = _interactions(codes, codes.max(1) + np.int64(1), errors)
     loss = -np.log(proba[is_label].clip(0.01)) @ weights
     luck = math.sqrt(2 * math.log(len(columns) ** 2 / 2))  # About the best z among useless pairs.
-    a, b = np.nonzero((z > luck) & (gain > _LEAST_GAIN * loss))
+    a, b = np.nonzero((z > luck) & (gain > np.where(z > luck + 1, _LEAST_GAIN, _LARGE_GAIN) * loss))
     order = np.argsort(-gain[a, b], kind="stable")
     found = zip(columns[a[order]].tolist(), columns[b[order]].tolist(), strict=True)
     taken = {frozenset(pair) for pair in encoder.pairs[["first", "second"]].tolist()}

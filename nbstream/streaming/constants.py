@@ -36,15 +36,17 @@ COMMON_GRADIENT_REMOVED = 0.85
 SQUARES_KEPT = 0.9995  # AdaGrad's sums fade too, or a long stream would stop adapting.
 # For speed, after this many records with no drift the recent head follows a falling share of them.
 SETTLING_AGE, LEAST_SHARE_FOLLOWED = 8000, 1 / 16
-# It follows them all while the latest labels add this much to the right class's probability.
-WORTHWHILE_GAIN, GAIN_MEMORY = 0.01, 2000
+# While the latest labels take this much off the log-loss, neighbouring records are not independent.
+# The recent head then follows every record, and the population head learns from none as it comes.
+WORTHWHILE_GAIN, GAIN_MEMORY = 0.02, 2000
 # A label given under this share of an even chance is too rare to sample, so it always takes a step.
 SURPRISE = 0.2
 
 # Replay
 
 # Replays for each record. They cost twice as much as learning it, and help less as the model ages.
-MOST_REPLAYS, REPLAY_AGE, LEAST_REPLAYS = 3.0, 4000, 1 / 48
+MOST_REPLAYS, REPLAY_AGE, LEAST_REPLAYS = 3.0, 4000, 1 / 64
+MIXED_REPLAY_AGE = 2000  # In mixed order the population head also learns from each new record.
 MOST_REPLAYS_AT_ONCE = 16  # Bounds the time that one record takes.
 # Easy rows teach little, so a row's chance of a replay is its residual times 3, and at least 0.3.
 CHANCE_BY_RESIDUAL, LEAST_CHANCE = 3.0, 0.3
@@ -54,8 +56,9 @@ CHANCE_BY_RESIDUAL, LEAST_CHANCE = 3.0, 0.3
 # With more answers than this between labels, nearly all are too stale to gain from the latest.
 LONGEST_GAP = 64
 # The late answer's three experts start with these shares of the say: the population head, the
-# recent head, and a blend fitted to late answers, which needs time to become worth hearing.
-EXPERT_PRIORS = (0.4, 0.4, 0.2)
+# recent head, and a blend fitted to late answers. Their losses are known only a delay later, and on
+# most streams the recent head is the one to trust until then.
+EXPERT_PRIORS = (0.2, 0.7, 0.1)
 # Each expert's say falls exponentially with its real log-loss on about the last thousand answers.
 # One confident mistake must not decide it.
 EXPERT_RATE, EXPERT_LOSS_KEPT, EXPERT_WORST_LOSS = 0.05, 0.999, 4.0
@@ -72,6 +75,6 @@ LASTING_DRIFT = 128
 # A change that has lasted this long makes the population head outdated, if on the records since
 # then it does worse than the prior, and is this many times as wrong as prompt answers are.
 LASTING_CHANGE, OUTDATED = 256, 2.0
-SUSPICIOUS_GAIN = 0.04  # With less from the latest labels than this, that is not worth checking.
+SUSPICIOUS_GAIN = 0.08  # With less from the latest labels than this, that is not worth checking.
 # Its residuals then fade to this share. The counts stay, in case the old world returns.
 RESIDUALS_KEPT_ON_CHANGE = 0.05

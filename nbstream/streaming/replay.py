@@ -1,8 +1,8 @@
 """Scoring the sample's records again, each left out of its own evidence.
 
-Replays are all that the population head learns from. They also renew each record's residual in
-the table LASTING_RESIDUALS, so a record counts by how wrong the model is about it now, and not by
-how wrong it was when the record happened to arrive.
+Replays teach the population head in an order that has nothing to do with the labels'. They also
+renew each record's residual in the table LASTING_RESIDUALS, so a record counts by how wrong the
+model is about it now, and not by how wrong it was when the record happened to arrive.
 """
 
 from typing import Any, NamedTuple
@@ -19,8 +19,8 @@ from nbstream.counting.tables import (
     LASTING_RESIDUALS,
     TABLES,
     Tables,
-    adjust,
     add_to_totals,
+    adjust,
 )
 from nbstream.encoding.vocabulary import BIN, DROPPED, PAIRED, TEXT
 from nbstream.inputs.hashing import mix, uniform

@@ -33,7 +33,7 @@ CLOCK = record(
     drifted="?",  # No subset has been chosen since the drift.
     seed="u8",
     holdout="f8",  # The share of records that are being held out.
-    recency_gain="f8",  # How much more probability prompt answers have lately given the label.
+    recency_gain="f8",  # How much lower prompt answers' log-loss has lately been.
     replays_due="f8",
     replay_phase="f8",  # From 0 to 1: where in the sample the last replay was.
 )

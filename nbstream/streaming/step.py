@@ -11,7 +11,7 @@ from nbstream._native.memory import move
 from nbstream._native.simd import load, single, store
 from nbstream.arrays import Array
 from nbstream.counting import scorecard, tables
-from nbstream.counting.maths import likeliest, tapered
+from nbstream.counting.maths import likeliest, quick_log, tapered
 from nbstream.counting.tables import LASTING, LASTING_RESIDUALS, RECENT, RECENT_RESIDUALS, TABLES
 from nbstream.counting.workspace import IN_TURN
 from nbstream.encoding.encoder import is_crowded
@@ -76,8 +76,13 @@ def _answer(model: Any, record: Row, mode: int, is_learnt: bool) -> bool:
 
 
 @inlined
-def _update(model: Any, label: int, weight: float, draw: float, was_prompt: bool) -> None:
-    """Note how a prompt answer did or would have done, and move the weights that give one."""
+def _update(
+    model: Any, label: int, weight: float, draw: float, was_prompt: bool, is_mixed: bool
+) -> None:
+    """Note how a prompt answer did or would have done, and move the weights.
+
+    The population head learns from the record too, but only while labels are in mixed order.
+    """
     state = borrow(model)
     scratch, clock, linear = state.scratch, state.clock[0], state.weights.linear
     inputs, proba = scratch.inputs[PROMPT_BLEND], scratch.proba[PROMPT_BLEND]
@@ -89,11 +94,15 @@ def _update(model: Any, label: int, weight: float, draw: float, was_prompt: bool
     note_loss(state.cusum, proba[label])
     scorecard.note(state.card, proba, likeliest(proba, len(proba)), label, clock["now"])
     share = tapered(1.0, c.LEAST_SHARE_FOLLOWED, c.SETTLING_AGE, clock["now"] - clock["epoch"])
-    gain = proba[label] - scratch.proba[POPULATION_HEAD, label]
+    gain = quick_log((proba[label] + 0.01) / (scratch.proba[POPULATION_HEAD, label] + 0.01))
     clock["recency_gain"] += (gain - clock["recency_gain"]) / c.GAIN_MEMORY
     share = 1.0 if clock["recency_gain"] > c.WORTHWHILE_GAIN else share
     step_weight = weight * (share if proba[label] * len(proba) < c.SURPRISE else draw < share)
     if step_weight > 0:
+        # A replay is slightly biased, since the other rows' residuals were fitted beside it.
+        is_calm = state.cusum.level[0]["excess"] < c.CUSUM_ALARM / 2
+        if is_calm and len(proba) > 1 and is_mixed:
+            update_head(model, signed(POPULATION_HEAD), label, step_weight)
         set_proba(scratch, signed(RECENT_HEAD))
         update_head(model, signed(RECENT_HEAD), label, step_weight)
         if scratch.used[1]:
@@ -103,11 +112,18 @@ def _update(model: Any, label: int, weight: float, draw: float, was_prompt: bool
 
 
 @inlined
-def _advance(model: Any, label: int) -> bool:
-    """Fade all counts by one record. Returns whether this label is in a run that is no chance."""
+def _extend_run(clock: np.void, card: scorecard.Scorecard, label: int) -> bool:
+    """Returns whether this label is in a run of its class too long to be chance."""
+    clock["run"] = clock["run"] * (label == card.totals[0]["last"]) + 1
+    others = float(clock["now"] - card.seen[label])
+    return clock["run"] * others > c.SURPRISING_RUN * (clock["now"] + 1)
+
+
+@inlined
+def _advance(model: Any, label: int) -> None:
+    """Fade all counts by one record."""
     state = borrow(model)
     clock, unit, card = state.clock[0], state.tables.unit, state.card
-    clock["run"] = clock["run"] * (label == card.totals[0]["last"]) + 1
     clock["now"] += 1
     scorecard.teach_baselines(card, label)
     growth = load(_GROWTH_IN_A_RUN, 0) if clock["run"] > c.LONG_RUN else load(_GROWTH, 0)
@@ -115,8 +131,6 @@ def _advance(model: Any, label: int) -> bool:
     if unit[RECENT] > tables.LARGEST_UNIT:
         entries = state.encoder.vocabulary.used[0]["entries"]
         tables.rescale(state.tables, entries, state.sample.counted)
-    others = float(clock["now"] - card.seen[label])
-    return clock["run"] * others > c.SURPRISING_RUN * clock["now"]
 
 
 @inlined
@@ -158,13 +172,12 @@ def _observe(
 
 
 @inlined
-def _replay_some(model: Any, label: int, is_in_run: bool) -> None:
+def _replay_some(model: Any, label: int, is_in_run: bool, is_mixed: bool) -> None:
     """The fewer records this one's class has had, the more replays it earns."""
     state = borrow(model)
     clock, classes = state.clock[0], len(state.tables.totals)
     age = min(state.card.seen[label] * classes, clock["now"] - clock["epoch"])
-    youth = c.REPLAY_AGE / max(age, c.REPLAY_AGE)
-    # In mixed order most residuals are already about right, so replays can tail off sooner.
+    youth = min(1.0, (c.MIXED_REPLAY_AGE if is_mixed else c.REPLAY_AGE) / max(age, 1))
     youth *= 1.0 if is_in_run else math.sqrt(youth)
     due = clock["replays_due"] + max(c.LEAST_REPLAYS, c.MOST_REPLAYS * youth)
     # Those earned while there is only one class are made up for when the second comes.
@@ -234,15 +247,17 @@ def step(state: State, model: Any, record: Row, label: int, weight: float, mode:
     # The first record of a class could not have been got right, so it teaches the weights nothing.
     is_foreseeable = state.tables.totals[label, LASTING] > 0
     draw = uniform(mix(clock["seed"], clock["now"]))
+    is_in_run = _extend_run(clock, state.card, label)
+    is_mixed = not is_in_run and clock["recency_gain"] < c.WORTHWHILE_GAIN
     if is_foreseeable:
         set_proba(scratch, signed(POPULATION_HEAD))
-        _update(model, label, weight, draw, was_prompt)
+        _update(model, label, weight, draw, was_prompt, is_mixed)
     else:
         scratch.proba.fill(0)
-    is_in_run = _advance(model, label)
+    _advance(model, label)
     row = _observe(model, record, state.workspace.items[:width], label, weight, is_in_run)
     row["held_out"] = is_foreseeable and draw < clock["holdout"]
-    _replay_some(model, label, is_in_run)
+    _replay_some(model, label, is_in_run, is_mixed)
     needs_maintenance = (
         clock["now"] >= clock["next_check"]
         or has_doubled_in_a_run(clock, state.card)

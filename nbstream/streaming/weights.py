@@ -1,8 +1,9 @@
 """How far to trust each table and each column, and the steps that learn it from the log-loss.
 
-There are two heads, each a full set of weights over the same counts. The population head learns
-only from replayed records and ignores the recent tables, so the order of the labels means nothing
-to it. The recent head learns from each record as it comes. A blend combines their scores.
+There are two heads, each a full set of weights over the same counts. The population head ignores
+the recent tables, and learns from replays and from records that come in mixed order, so the order
+of the labels means nothing to it. The recent head learns from each record as it comes. A blend
+combines their scores.
 """
 
 import math

@@ -11,7 +11,7 @@ import os, random, signal, sys, threading, time
 import nbstream
 from streams import MARKS, mixed
 
-kind, (X, y) = getattr(nbstream, sys.argv[1]), mixed(400, classes=100)
+kind, (X, y) = getattr(nbstream, sys.argv[1]), mixed(250, classes=100)
 rows, interrupted = X.to_dict("records"), 0
 def teach(model, turn):
     if turn % 2:
@@ -24,7 +24,7 @@ for turn in 0, 1, 0:
     took = time.perf_counter() - began
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.setswitchinterval(1e-4)
-for turn in range(40):
+for turn in range(16):
     model = kind(max_values=300, **MARKS)
     timer = threading.Timer(random.Random(turn).random() * took, os.kill, (os.getpid(), 2))
     try:

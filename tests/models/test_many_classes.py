@@ -15,7 +15,7 @@ def test_new_labels_with_new_keys_keep_the_promise_of_memory(kind):
 
 
 def test_a_record_too_wide_for_that_many_classes_is_refused_before_any_learning():
-    model, wide = StreamingNB(max_values=2000), {at: "value" for at in range(60)}
+    model, wide = StreamingNB(max_values=2000), dict.fromkeys(range(60), "value")
     with pytest.raises(InputError, match=r"60 features.*max_values"):
         model.learn_many([wide] * 100, range(100))
     assert (model.records, model.classes) == (0, [])

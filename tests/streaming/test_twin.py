@@ -11,7 +11,7 @@ from nbstream.storage import container
 COMPARED = ["model.counts", "model.class_totals", "model.units", "sample.counted"]
 COMPARED += ["model.weights", "model.offsets", "model.slopes", "model.biases"]
 COMPARED += [f"optimizer.{name}_squares" for name in ("offset", "slope", "bias")]
-COMPARED += ["optimizer.covariance", "sample.residual"]
+COMPARED += ["optimizer.covariance", "optimizer.recency_gain", "sample.residual", "drift.usual"]
 
 
 def stored(model):
