@@ -1,4 +1,4 @@
-"""Each value has counts for each class, so the caps on values and columns shrink as classes come."""
+"""Each value has counts for each class, so the caps shrink as classes come."""
 
 import pytest
 
