@@ -20,6 +20,7 @@ test: .venv/ready
 	$(BIN)/pytest --numprocesses 4 --dist worksteal -m "not slow"
 
 test-slow: .venv/ready
+	$(INSTALL) --python .venv pyspark
 	$(BIN)/pytest -m slow
 
 test-bounds: .venv/ready

@@ -21,6 +21,7 @@ LAYERS = [
     "storage",
     "models",
     "io",
+    "distributed",
     "kafka",
     "serving",
     "cli",

@@ -20,6 +20,7 @@ _SHORTEST_WAIT, _MOST_WINDOWS_WAITED = 16, 16
 # Just after the start or a drift few records are held out, so a larger share of new ones are.
 _EAGER_HOLDOUT, _STEADY_HOLDOUT = 0.25, 0.125
 _SWAPS_KEPT, _NAMES_KEPT = 100, 50
+_STRONG_Z = 2.5
 
 
 class Swap(NamedTuple):
@@ -91,7 +92,11 @@ def _swap(state: State, choice: Choice) -> Swap | None:
     state.clock["drifted"] = False
     standing = state.encoder.vocabulary.entries["standing"]
     was_active, is_active = standing[choice.features] != DROPPED, choice.standings != DROPPED
-    may_drop = not state.epoch() or state.age() >= min(c.LASTING_DRIFT, state.sample.window // 2)
+    was_strong = was_active[: np.count_nonzero(choice.curve > _STRONG_Z)]
+    # Bad labels leave the same features strongest, which a signal that has moved does not.
+    has_moved = np.count_nonzero(~was_strong) > max(2, np.count_nonzero(was_strong))
+    has_lasted = state.age() >= min(c.LASTING_DRIFT, state.sample.window // 2)
+    may_drop = not state.epoch() or has_lasted or has_moved
     is_changed = is_active | may_drop
     standing[choice.features[is_changed]] = choice.standings[is_changed]
     added = choice.features[is_active & ~was_active]

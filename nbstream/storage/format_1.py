@@ -16,12 +16,11 @@ from nbstream.encoding.encoder import CODES, NUMBERS, UNDECIDED
 from nbstream.encoding.vocabulary import BIN, CATEGORY, PAIRED, TEXT
 from nbstream.inputs.values import is_decomposed
 from nbstream.storage.schema import SCHEMAS
-from nbstream.streaming.weights import POPULATION_HEAD, RECENT_HEAD, TABLES_USED, Weights
+from nbstream.streaming.weights import POPULATION_HEAD, RECENT_HEAD, Weights
 
 Arrays = Mapping[str, Array]
 
-# Passes over the sample that fit the population head, which format 1 did not have.
-REFITS = 6
+REFITS = 6  # Passes over the sample that fit the population head, which format 1 did not have.
 _HALF_LIFE = 250_000  # Of both lasting tables, in format 1.
 _NUMERAL_STARTS = list(b"0123456789")
 _RENAMED = {
@@ -93,14 +92,14 @@ def _with_pair_totals(old: Arrays) -> Array:
 
 
 def _weights(old: Arrays) -> dict[str, Array]:
-    """The population head starts from the old head's offsets and slopes, and is then refitted."""
+    """The old head becomes the recent head. The population head is new, and is yet to be fitted."""
     linear = Weights.fresh().linear
     linear.weights[RECENT_HEAD] = old["weights.shared"][0]
     linear.covariance[RECENT_HEAD] = old["weights.doubt"][0]
-    offsets = old["weights.offsets"][:, None] * TABLES_USED[:, None]
+    offsets = old["weights.offsets"][:, None].repeat(2, axis=1)
     slopes = old["weights.slopes"][:, :, None].repeat(2, axis=2)
     biases = old["weights.biases"][:, None].repeat(2, axis=1)
-    biases[:, POPULATION_HEAD] = 0
+    offsets[:, POPULATION_HEAD] = slopes[:, :, POPULATION_HEAD] = biases[:, POPULATION_HEAD] = 0
     return {
         "model.weights": linear.weights,
         "model.offsets": offsets[:, :, 0],
