@@ -89,13 +89,19 @@ def as_shard(learnt: Learnt, places: Array, classes: int) -> Learnt:
     )
 
 
+def _union(shards: Sequence[Learnt]) -> tuple[Vocabulary, Columns]:
+    """By halves, so that no entry is sorted once for each shard."""
+    if len(shards) == 1:
+        return shards[0].vocabulary, shards[0].columns
+    theirs, their_columns = _union(shards[len(shards) // 2 :])
+    vocabulary, columns, into = union(*_union(shards[: len(shards) // 2]), theirs, their_columns)
+    vocabulary.entries["standing"][into.entries[theirs.entries["standing"] == TEXT]] = TEXT
+    return vocabulary, columns
+
+
 def _vocabulary(ours: Learnt, shards: Sequence[Learnt]) -> tuple[Vocabulary, Columns]:
     """Every entry but the pairs' values. A column has the bins of the first shard with any."""
-    vocabulary, columns = shards[0].vocabulary, shards[0].columns
-    for other in *shards[1:], ours:
-        vocabulary, columns, into = union(vocabulary, columns, other.vocabulary, other.columns)
-        standing = vocabulary.entries["standing"]
-        standing[into.entries[other.vocabulary.entries["standing"] == TEXT]] = TEXT
+    vocabulary, columns = _union([*shards, ours])
     vocabulary.used["cap"] = ours.vocabulary.used["cap"]
     columns = columns._replace(cap=ours.columns.cap)
     ids, entries, table = _Ids(vocabulary), vocabulary.entries, columns.table
