@@ -54,8 +54,10 @@ def score(m, entries, numbers):
     """Each head's inputs and probabilities, and the inputs of a blend."""
     counts, kinds = m["model.counts"] / m["model.units"], m["model.entry.kind"][entries]
     features = np.where(kinds == TOKEN, entries, column_entries(m, entries))
-    heard = (counts[entries, :, 0].sum(1) > 0) & (m["model.entry.standing"][features] != DROPPED)
-    entries, numbers, kinds = entries[heard], numbers[heard], kinds[heard]
+    is_active = (counts[entries, :, 0].sum(1) > 0) & (
+        m["model.entry.standing"][features] != DROPPED
+    )
+    entries, numbers, kinds = entries[is_active], numbers[is_active], kinds[is_active]
     columns, n = m["model.entry.column"][entries], counts[entries]  # n is term × class × table
 
     priors = shares_of(m["model.class_totals"] / m["model.units"])
@@ -76,8 +78,11 @@ def score(m, entries, numbers):
         own[:, 6] = np.einsum("ict,it->c", evidence, m["model.offsets"][columns, head])
         own[:, 7] = z @ (slopes - slopes[:, :1])
         from_priors = own[:, 4:6] @ weights[4:6]
-        bias = m["model.biases"][:, head, int(heard.any())]
-        parts += [own @ weights - from_priors, (from_priors if heard.any() else log_prior) + bias]
+        bias = m["model.biases"][:, head, int(is_active.any())]
+        parts += [
+            own @ weights - from_priors,
+            (from_priors if is_active.any() else log_prior) + bias,
+        ]
     blended = np.column_stack([*parts, inputs[RECENT, :, :3], inputs[RECENT, :, 5]])
     proba = softmax([parts[0] + parts[1], parts[2] + parts[3], blended @ m["model.weights"][2]], 1)
     return SimpleNamespace(

@@ -1,5 +1,6 @@
 """Opening a saved model of any kind."""
 
+import copy
 import os
 from typing import TypeVar, overload
 
@@ -11,6 +12,8 @@ from nbstream.storage import container, format_1
 from nbstream.streaming.replay import refit
 
 C = TypeVar("C", bound=Classifier)
+# Passes over the sample. A refit is judged on the rows that it learnt from, so needs a margin.
+_REFITS, _CLEARLY_BETTER = 6, 1.3
 _KINDS: dict[str, type[Classifier]] = {model._kind: model for model in (StreamingNB, NaiveBayes)}
 
 
@@ -26,9 +29,17 @@ def from_bytes(content: bytes) -> Classifier:
             arrays["model.shrinkage"].any() or (arrays["model.column.bins"] > 1).any()
         )
         model = (ShrunkNB if is_shrunk else _KINDS[kind])._restore(facts, arrays)
-        if is_old and isinstance(model, StreamingNB) and len(model.classes) > 1:
-            refit(model._engine.handle, format_1.REFITS)
+        return _mended(model) if is_old and isinstance(model, StreamingNB) else model
+
+
+def _mended(model: StreamingNB) -> StreamingNB:
+    """Format 1's weights could depend on the last few labels. If so, they are fitted again."""
+    if (before := model.estimate()) is None:
         return model
+    refitted = copy.deepcopy(model)
+    refit(refitted._engine.handle, _REFITS)
+    after = refitted.estimate() or before
+    return refitted if before.log_loss > _CLEARLY_BETTER * after.log_loss else model
 
 
 @overload

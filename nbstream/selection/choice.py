@@ -1,4 +1,4 @@
-"""One re-selection: rank the window, propose cuts, and let the reservoir judge them."""
+"""One re-selection: rank the window, propose cuts, and let held-out records judge them."""
 
 import math
 from typing import NamedTuple
@@ -30,7 +30,7 @@ _NEVER = 255
 class Choice(NamedTuple):
     features: Array
     standings: Array
-    # Each candidate's number of ranked features and its log-loss on the reservoir.
+    # Each candidate's number of ranked features and its held-out log-loss.
     log_loss: dict[int, float]
     cut: int
     judged_on: int
@@ -44,16 +44,16 @@ def best_first(z: Array, keys: Array) -> Array:
 
 
 def _winner(verdict: Verdict, favourite: int) -> int:
-    """The false-discovery line, unless the reservoir objects.
+    """The false-discovery line, unless the held-out records object.
 
-    The reservoir is too small to tell close candidates apart, and χ² is blind to features
+    They are too few to tell close candidates apart, and χ² is blind to features
     that only help beside others. So χ² proposes, and it takes less to overrule it upwards.
     """
     lead, error = verdict.lead_over(favourite)
     keeps_more = np.arange(len(lead)) > favourite
-    # The best of several rivals leads by about this much through luck alone.
-    luck = math.sqrt(2 * math.log(max(1, keeps_more.sum())))
-    margin = np.where(keeps_more, _MARGIN_TO_KEEP_MORE + luck, _MARGIN_TO_KEEP_LESS)
+    # The best of several rivals leads by about this much by chance alone.
+    by_chance = math.sqrt(2 * math.log(max(1, keeps_more.sum())))
+    margin = np.where(keeps_more, _MARGIN_TO_KEEP_MORE + by_chance, _MARGIN_TO_KEEP_LESS)
     surplus = lead - margin * error
     return int(surplus.argmax()) if surplus.max() > 1e-4 else favourite
 

@@ -1,4 +1,4 @@
-"""The reservoir's verdict: how well each candidate subset would have predicted its records."""
+"""How well each candidate subset would have predicted the held-out records."""
 
 import math
 
@@ -36,10 +36,10 @@ def _evidence(scored: LeftOut, vocabulary: Array, tiers: Array, candidates: int)
                 text[tier, label] += scored.shares[at, label]
             if after == end or vocabulary[scored.entries[after]]["column"] != entry["column"]:
                 for label in range(classes):
-                    total = heard = 0.0
+                    total = count = 0.0
                     for size in range(candidates):
-                        total, heard = total + text[size, label], heard + tokens[size]
-                        summed[size, out, label] += total / math.sqrt(max(heard, 1.0))
+                        total, count = total + text[size, label], count + tokens[size]
+                        summed[size, out, label] += total / math.sqrt(max(count, 1.0))
                         text[size, label] = 0.0
                 tokens.fill(0)
         for label in range(classes):

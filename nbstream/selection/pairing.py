@@ -42,10 +42,10 @@ def _levels(sample: Sample, places: Array, vocabulary: Array, slots: Array, coun
 
 
 @inlined
-def _surprise(
+def _cell_residuals(
     first: Array, second: Array, stride: int, cells: int, errors: Array, sums: Array
 ) -> tuple[float, float]:
-    """How far the cells' errors are from cancelling, and how far by luck. Leaves `sums` zero."""
+    """How far the cells' errors are from cancelling, and how far by chance. Leaves `sums` zero."""
     found, expected, plain, squares = single(0), single(0), sums[0], sums[1]
     for own in errors:
         for row in range(len(own)):
@@ -69,10 +69,10 @@ def _interactions(codes: Array, sizes: Array, errors: Array) -> tuple[Array, Arr
     z, gain, alone = np.zeros((count, count)), np.zeros((count, count)), np.zeros(count)
     share = 1.0 if len(errors) == 1 else 1 - 1 / len(errors)  # A row's errors sum to zero.
     for a in range(count):
-        found, expected = _surprise(codes[a], codes[a], 0, sizes[a], errors, sums)
+        found, expected = _cell_residuals(codes[a], codes[a], 0, sizes[a], errors, sums)
         alone[a] = max(0.0, found - expected)
         for b in range(a):
-            found, expected = _surprise(
+            found, expected = _cell_residuals(
                 codes[a], codes[b], sizes[b], sizes[a] * sizes[b], errors, sums
             )
             found = max(0.0, found - alone[a] - alone[b])
@@ -136,8 +136,10 @@ def promising_pairs(
     errors = errors.T[: 1 if classes == 2 else classes].astype(np.float32, order="C")
     z, gain = _interactions(codes, codes.max(1) + np.int64(1), errors)
     loss = -np.log(proba[is_label].clip(0.01)) @ weights
-    luck = math.sqrt(2 * math.log(len(columns) ** 2 / 2))  # About the best z among useless pairs.
-    a, b = np.nonzero((z > luck) & (gain > np.where(z > luck + 1, _LEAST_GAIN, _LARGE_GAIN) * loss))
+    null_z = math.sqrt(2 * math.log(len(columns) ** 2 / 2))  # About the best among useless pairs.
+    a, b = np.nonzero(
+        (z > null_z) & (gain > np.where(z > null_z + 1, _LEAST_GAIN, _LARGE_GAIN) * loss)
+    )
     order = np.argsort(-gain[a, b], kind="stable")
     found = zip(columns[a[order]].tolist(), columns[b[order]].tolist(), strict=True)
     taken = {frozenset(pair) for pair in encoder.pairs[["first", "second"]].tolist()}

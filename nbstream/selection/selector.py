@@ -94,7 +94,7 @@ def _swap(state: State, choice: Choice) -> Swap | None:
     was_active, is_active = standing[choice.features] != DROPPED, choice.standings != DROPPED
     was_strong = was_active[: np.count_nonzero(choice.curve > _STRONG_Z)]
     # Bad labels leave the same features strongest, which a signal that has moved does not.
-    has_moved = np.count_nonzero(~was_strong) > max(2, np.count_nonzero(was_strong))
+    has_moved = (~was_strong).sum() > max(2, int(was_strong.sum()))
     has_lasted = state.age() >= min(c.LASTING_DRIFT, state.sample.window // 2)
     may_drop = not state.epoch() or has_lasted or has_moved
     is_changed = is_active | may_drop

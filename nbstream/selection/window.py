@@ -67,7 +67,7 @@ def _tally(
     level_of, slot_of = np.empty(len(vocabulary), np.uint32), np.zeros(len(vocabulary), np.uint32)
     records, owners = np.empty(len(vocabulary)), np.empty(len(vocabulary), np.int64)
     features, judged = np.empty(len(vocabulary), np.int64), np.empty(len(vocabulary), np.int64)
-    is_heard, levels, slots, verdicts = np.zeros(len(vocabulary), np.bool_), 0, 0, 0
+    is_recent_feature, levels, slots, verdicts = np.zeros(len(vocabulary), np.bool_), 0, 0, 0
     for at in range(len(vocabulary)):
         entry, count = vocabulary[at], tallies[at] & (1 << _LATELY) - 1
         is_judged = (entry["standing"] == CHOSEN) | (entry["standing"] == DROPPED)
@@ -80,7 +80,7 @@ def _tally(
                 features[slots], slot_of[feature] = feature, slots + 1
                 slots += 1
             records[levels], owners[levels] = count, slot_of[feature] - 1
-            is_heard[feature] |= tallies[at] > count
+            is_recent_feature[feature] |= tallies[at] > count
             level_of[at] = _SINKS + levels
             levels += 1
 
@@ -101,7 +101,7 @@ def _tally(
         owners[:levels],
         features[:slots],
         judged[:verdicts],
-        is_heard,
+        is_recent_feature,
     )
 
 
@@ -111,7 +111,7 @@ def survey(state: State, fewest: int = 1) -> Survey:
     places = sample.latest(sample.window, state.class_shares(), state.epoch(), held_out=0)
     is_recent = np.zeros(len(sample.live()), bool)
     is_recent[_lately(state)] = True
-    table, totals, records, owners, features, judged, is_heard = _tally(
+    table, totals, records, owners, features, judged, is_recent_feature = _tally(
         sample, places, entries, is_recent, fewest
     )
     table = table[:, _SINKS:].T.copy()
@@ -121,5 +121,5 @@ def survey(state: State, fewest: int = 1) -> Survey:
         len(places),
         int(np.count_nonzero(totals)),
         judged[entries["standing"][judged] == DROPPED],
-        judged[~is_heard[judged]] if state.age() > sample.window // 2 else judged[:0],
+        judged[~is_recent_feature[judged]] if state.age() > sample.window // 2 else judged[:0],
     )

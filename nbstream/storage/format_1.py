@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from nbstream.arrays import Array, spans
+from nbstream.counting.tables import RECENT, TABLES
 from nbstream.encoding.bins import LARGEST
 from nbstream.encoding.encoder import CODES, NUMBERS, UNDECIDED
 from nbstream.encoding.vocabulary import BIN, CATEGORY, PAIRED, TEXT
@@ -20,7 +21,6 @@ from nbstream.streaming.weights import POPULATION_HEAD, RECENT_HEAD, Weights
 
 Arrays = Mapping[str, Array]
 
-REFITS = 6  # Passes over the sample that fit the population head, which format 1 did not have.
 _HALF_LIFE = 250_000  # Of both lasting tables, in format 1.
 _NUMERAL_STARTS = list(b"0123456789")
 _RENAMED = {
@@ -92,14 +92,21 @@ def _with_pair_totals(old: Arrays) -> Array:
 
 
 def _weights(old: Arrays) -> dict[str, Array]:
-    """The old head becomes the recent head. The population head is new, and is yet to be fitted."""
+    """The old head becomes the recent head, and without its recent tables the population head.
+
+    A recent table is a noisy copy of its lasting one, which therefore takes over its weight.
+    """
     linear = Weights.fresh().linear
     linear.weights[RECENT_HEAD] = old["weights.shared"][0]
     linear.covariance[RECENT_HEAD] = old["weights.doubt"][0]
     offsets = old["weights.offsets"][:, None].repeat(2, axis=1)
     slopes = old["weights.slopes"][:, :, None].repeat(2, axis=2)
     biases = old["weights.biases"][:, None].repeat(2, axis=1)
-    offsets[:, POPULATION_HEAD] = slopes[:, :, POPULATION_HEAD] = biases[:, POPULATION_HEAD] = 0
+    is_used = linear.prior_variance[POPULATION_HEAD] > 0
+    linear.weights[POPULATION_HEAD] = linear.weights[RECENT_HEAD] * is_used
+    linear.weights[POPULATION_HEAD, :RECENT] += linear.weights[RECENT_HEAD, RECENT:TABLES]
+    offsets[:, POPULATION_HEAD, 0, :RECENT] += offsets[:, POPULATION_HEAD, 0, RECENT:]
+    offsets[:, POPULATION_HEAD, :, RECENT:] = 0
     return {
         "model.weights": linear.weights,
         "model.offsets": offsets[:, :, 0],

@@ -55,11 +55,11 @@ CHANCE_BY_RESIDUAL, LEAST_CHANCE = 3.0, 0.3
 
 # With more answers than this between labels, nearly all are too stale to gain from the latest.
 LONGEST_GAP = 64
-# The late answer's three experts start with these shares of the say: the population head, the
+# The late answer's three experts start with these weights: the population head, the
 # recent head, and a blend fitted to late answers. Their losses are known only a delay later, and on
 # most streams the recent head is the one to trust until then.
 EXPERT_PRIORS = (0.2, 0.7, 0.1)
-# Each expert's say falls exponentially with its real log-loss on about the last thousand answers.
+# Each expert's weight falls exponentially with its real log-loss on about the last thousand answers.
 # One confident mistake must not decide it.
 EXPERT_RATE, EXPERT_LOSS_KEPT, EXPERT_WORST_LOSS = 0.05, 0.999, 4.0
 

@@ -60,7 +60,7 @@ class AnswerLog(NamedTuple):
     fitted_then: Array  # note × INPUTS: the fitted blend as it was when that answer was given
     experts: Linear  # The population head, the recent head, and a blend fitted to the notes.
     losses: Array  # expert
-    late_blend: Array  # INPUTS: the experts' weights, each with the say that it has earned
+    late_blend: Array  # INPUTS: the experts' blends, weighted by how well each has done
 
     @classmethod
     def empty(cls, classes: int) -> Self:
@@ -220,11 +220,11 @@ def judge_experts(model: Any) -> None:
             newton_step(log.experts, signed(_FITTED), inputs, proba, label, weight, work)
     status["taught"] = max(status["taught"], due)
 
-    says, least, total = work[0], min(log.losses[0], log.losses[1], log.losses[2]), 0.0
+    mixture, least, total = work[0], min(log.losses[0], log.losses[1], log.losses[2]), 0.0
     for expert in range(_EXPERTS):
-        says[expert] = _PRIORS[expert] * math.exp(c.EXPERT_RATE * (least - log.losses[expert]))
-        total += says[expert]
+        mixture[expert] = _PRIORS[expert] * math.exp(c.EXPERT_RATE * (least - log.losses[expert]))
+        total += mixture[expert]
     for at in range(INPUTS):
         log.late_blend[at] = 0.0
         for expert in range(_EXPERTS):
-            log.late_blend[at] += says[expert] / total * log.experts.weights[expert, at]
+            log.late_blend[at] += mixture[expert] / total * log.experts.weights[expert, at]

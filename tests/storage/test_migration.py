@@ -29,8 +29,8 @@ def test_it_keeps_its_counts_and_answers_as_well_as_before():
     assert len(new["sample.label"]) == len(old["window.proba"]) + len(old["reservoir.proba"])
     assert (model.records, model.window, model.pairs) == (3000, 400, [("size", "colour")])
     # The release that wrote it had an error of 0.017 and a log-loss of 0.0419.
-    assert error(model.predict_proba_many(X), Y) <= 0.017 + 0.0024  # Its standard error.
-    assert log_loss(model.predict_proba_many(X)) <= 1.1 * 0.0419
+    assert error(model.predict_proba_many(X), Y) <= 0.017
+    assert log_loss(model.predict_proba_many(X)) <= 0.0419
 
 
 def test_one_that_learnt_sorted_input_is_mended():

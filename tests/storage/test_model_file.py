@@ -31,7 +31,7 @@ def test_format_1_opens_whole():
     assert (model.records, model.text) == (300, ["note"])
     assert model.selected == expected["selected"]
     assert len(model.swaps) == expected["swaps"]
-    # Its weights are fitted again, so the answers are close to what they were but not the same.
+    # It now answers without its recent tables, so its answers are close but not the same.
     found = model.predict_proba_many(expected["X"])[model.classes]
     np.testing.assert_allclose(found, expected["proba"], atol=0.01)
     X, y = mixed(300, seed=1)
