@@ -38,6 +38,12 @@ def hash_bytes(seed: Any, data: Array, start: int, size: int) -> Any:
 
 
 @inlined
+def hash_word(seed: Any, word: Any, size: int) -> Any:
+    """`hash_bytes`, for 1 to 8 bytes that are the low ones of `word`, with zeros above them."""
+    return stir(np.uint64(seed) + np.uint64(size) * _GOLDEN, word)
+
+
+@inlined
 def column_key(data: Array, start: int, size: int) -> Any:
     """The key of a column, from its name in MessagePack. It seeds the keys of its values."""
     tag = np.uint64(data[np.uint64(start)]) << np.uint64(32)

@@ -9,7 +9,15 @@ import numpy as np
 from nbstream._native import cpython
 from nbstream._native.constants import types_of
 from nbstream._native.jit import called, inlined, python_kernel, signed, undispatched
-from nbstream._native.memory import array_at, load_word, move, prefetch, store_word
+from nbstream._native.memory import (
+    STRIP,
+    array_at,
+    bytes_between,
+    load_word,
+    move,
+    prefetch,
+    store_word,
+)
 from nbstream.arrays import Array
 from nbstream.errors import InputError, RecordError
 from nbstream.inputs.cells import (
@@ -21,11 +29,12 @@ from nbstream.inputs.cells import (
     bool_bytes,
     claim_string,
     is_empty,
+    is_string,
     put_number,
     put_string,
 )
 from nbstream.inputs.counts import gathered
-from nbstream.inputs.hashing import column_key
+from nbstream.inputs.hashing import column_key, hash_word
 from nbstream.inputs.names import INT_TAG, pack_name, packed_string
 from nbstream.inputs.nested import flattened
 from nbstream.inputs.parsing import has_combining_marks
@@ -36,7 +45,7 @@ from nbstream.status import TOO_LARGE, UNUSUAL
 Record = Mapping[Any, Any]
 
 _BYTES_PER_CELL = 32
-_HEADER_BYTES, _LONGEST_HEADER = object.__basicsize__, 48  # Of any object; of an ASCII str.
+_LONGEST_HEADER = 48  # Bytes, of a str that holds ASCII.
 
 
 def converted(x: Record, roles: Roles) -> dict[bytes, Any]:
@@ -74,10 +83,11 @@ def _put_content(cell: np.void, seed: Any, string: int, data: Array, filled: int
         return -TOO_LARGE
     if 0 < size <= 8 and 8 <= address - string <= _LONGEST_HEADER:
         # It follows its object's header, so the word that ends with it lies within the object.
-        word = load_word(array_at(address + size - 8, 8, np.uint8), 0)
-        store_word(data, filled, word >> np.uint64(64 - 8 * size))
-    else:
-        move(data, filled, array_at(address, size, np.uint8), 0, size)
+        word = load_word(array_at(address + size - 8, 8, np.uint8), 0) >> np.uint64(64 - 8 * size)
+        store_word(data, filled, word)
+        cell["key"], cell["start"], cell["size"] = hash_word(seed, word, size), filled, size
+        return filled + size
+    move(data, filled, array_at(address, size, np.uint8), 0, size)
     return claim_string(cell, seed, size, data, filled)
 
 
@@ -115,10 +125,7 @@ def _put_value(
     """As `cell_value` would have it."""
     kind = cpython.type_of(value)
     if kind == cpython.str_type() or kind == cpython.bytes_type():
-        end = _put_content(cell, seed, value, data, filled)
-        # Bytes and ASCII have as many bytes as their length, which follows the object's header.
-        is_wide = end - filled > array_at(value + _HEADER_BYTES, 1, np.int64)[0]
-        return -UNUSUAL if is_wide and has_combining_marks(data, filled, end) else end
+        return _put_content(cell, seed, value, data, filled)
     if kind == cpython.bool_type():
         source, start, size = bool_bytes(value == cpython.true())
         return put_string(cell, seed, source, start, size, data, filled)
@@ -168,6 +175,19 @@ def _list_items(x: int, wanted: int, chunk: Chunk, first: int) -> int:
         end += value != 0
 
 
+@inlined
+def _is_decomposed(data: Array, at: int, end: int, cells: Array) -> bool:
+    """Whether a string among these cells, which lie in `data[at:end]`, has a combining mark."""
+    leads = 0
+    for start in range(at, end, STRIP):
+        leads |= bytes_between(data, start, 0xCC, 0xE3) & (1 << min(end - start, STRIP)) - 1
+    for cell in cells if leads else cells[:0]:
+        start = signed(cell["start"])
+        if is_string(cell) and has_combining_marks(data, start, start + cell["size"]):
+            return True
+    return False
+
+
 @called
 def read_record(
     x: int, strings: int, wanted: int, is_converted: bool, chunk: Chunk, row: int, filled: int
@@ -181,7 +201,7 @@ def read_record(
         return -UNUSUAL
     if strings and not is_converted and cpython.set_contains(strings, cpython.none()):
         return -UNUSUAL
-    data, first = chunk.data, chunk.bounds[row]
+    data, first, begun = chunk.data, chunk.bounds[row], filled
     end = _list_items(x, wanted, chunk, first)
     if end < 0:
         return end
@@ -195,6 +215,8 @@ def read_record(
             filled = _put_value(chunk.cells[at], seed, name, value, own, data, filled)
         if filled < 0:
             return filled
+    if not is_converted and _is_decomposed(data, begun, filled, chunk.cells[first:end]):
+        return -UNUSUAL
     chunk.bounds[row + 1] = end
     return filled
 
