@@ -1,7 +1,6 @@
 """`NaiveBayes`, the textbook model."""
 
 from collections.abc import Hashable, Mapping, Set
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +19,7 @@ from nbstream.models.classifier import Classifier
 from nbstream.models.engine import Engine
 from nbstream.models.inspection import Explanation, Ranking, explain, rank
 from nbstream.models.labels import Costs, check_costs, check_targets
+from nbstream.models.merging import check_alike
 from nbstream.textbook import scoring, state
 from nbstream.textbook.ranking import lifetime_scores
 
@@ -94,18 +94,7 @@ class NaiveBayes(Classifier):
             raise InputError("a model from select_features has its own bins, so cannot be merged")
         if not self.records and other._engine.roles.counts and self.counts is None:
             self._restart_with_counts()
-        ours, theirs_read = self._engine.roles, other._engine.roles
-        if ours != (theirs_read if other.records else replace(theirs_read, counts=ours.counts)):
-            raise InputError(
-                "models with different text or categorical columns or roles cannot be merged"
-            )
-        theirs_by_name = other.column_roles
-        for name, role in self.column_roles.items():
-            if len({role, theirs_by_name.get(name, role)} - {"category"}) > 1:
-                raise InputError(
-                    f"{name!r} has the role {role} in one model and {theirs_by_name[name]} in the "
-                    "other, so they cannot be merged"
-                )
+        check_alike([self, other])
         self._early = None
         engine = self._engine
         # A copy, so that two models merging each other never hold both locks.

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 from nbstream.encoding.pairs import with_pair
 from nbstream.errors import InputError
@@ -11,6 +11,7 @@ from nbstream.models import options
 from nbstream.models.classifier import Classifier
 from nbstream.models.inspection import Explanation, Ranking, explain, rank
 from nbstream.models.labels import Costs, check_costs
+from nbstream.models.merging import merge_streaming
 from nbstream.models.streaming_engine import Candidates, StreamingEngine, start
 from nbstream.selection.selector import Swap
 from nbstream.selection.window import survey
@@ -141,6 +142,15 @@ class StreamingNB(Classifier):
         for name in set().union(*candidates).intersection(shared):
             raise InputError(f"{name!r} is in both the shared record and a candidate")
         return self._engine.run_candidates(given, batch)
+
+    def merge(self, other: "StreamingNB", *more: "StreamingNB") -> Self:
+        """Add what other models have learnt from other records, and return this one.
+
+        Counts, bins, pairs and samples are joined, and weights and features are chosen again.
+        Merging several at once is quicker than one by one. If it fails, no model is changed.
+        """
+        merge_streaming(self, [other, *more])
+        return self
 
     def threshold(self, label: Hashable, false_positive_rate: float) -> float:
         """The probability of `label` that only this share of other classes' records exceed.

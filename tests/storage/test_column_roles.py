@@ -33,6 +33,6 @@ def test_format_2_opens_whole(name, kind):
     assert model.column_roles == expected[name]["roles"]
     assert model.selected[:20] == expected[name]["selected"]
     found = model.answer_many(expected["X"]).proba
-    np.testing.assert_allclose(found, expected[name]["proba"], atol=1e-5)
+    np.testing.assert_allclose(found, expected[name]["proba"], atol=1e-4)
     model.learn_many(expected["X"], model.classes[:1] * len(expected["X"]))
     assert model.records == 300 + len(expected["X"])

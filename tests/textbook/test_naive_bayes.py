@@ -130,7 +130,7 @@ def test_merged_parts_equal_the_whole(cuts, by_class):
 
 
 def test_models_that_read_columns_differently_do_not_merge():
-    with pytest.raises(InputError, match="different text or categorical"):
+    with pytest.raises(InputError, match="only one has 't' in text"):
         NaiveBayes(text=["t"]).merge(NaiveBayes())
 
 
