@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from nbstream.cli import kafka, serve
+from nbstream.cli import kafka, learn, merge, serve
 from nbstream.cli import options as shared
 from nbstream.cli.terminal import complain, printable
 from nbstream.errors import NBStreamError
@@ -75,6 +75,10 @@ def run(
 
     outputs = Outputs(model, output, report, as_json)
     run_file(Source(files, **reading), shared.model_options(context), delay, outputs)
+
+
+app.command(epilog="Example: nbstream learn logs/ --label clicked --model clicks.nbs")(learn.learn)
+app.command(epilog="Example: nbstream merge all.nbs monday.nbs tuesday.nbs")(merge.merge)
 
 
 @app.command(epilog="Example: nbstream predict sms.nbs new.csv > predictions.csv")
