@@ -13,7 +13,7 @@ from nbstream.streaming.replay import refit
 
 C = TypeVar("C", bound=Classifier)
 # Passes over the sample. A refit is judged on the rows that it learnt from, so needs a margin.
-_REFITS, _CLEARLY_BETTER = 6, 1.3
+_REFITS, _CLEARLY_BETTER = 6, 2.0
 _KINDS: dict[str, type[Classifier]] = {model._kind: model for model in (StreamingNB, NaiveBayes)}
 
 

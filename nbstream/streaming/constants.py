@@ -59,7 +59,7 @@ LONGEST_GAP = 64
 # recent head, and a blend fitted to late answers. Their losses are known only a delay later, and on
 # most streams the recent head is the one to trust until then.
 EXPERT_PRIORS = (0.2, 0.7, 0.1)
-# Each expert's weight falls exponentially with its real log-loss on about the last thousand answers.
+# An expert's weight falls exponentially with its real log-loss on about the last thousand answers.
 # One confident mistake must not decide it.
 EXPERT_RATE, EXPERT_LOSS_KEPT, EXPERT_WORST_LOSS = 0.05, 0.999, 4.0
 
