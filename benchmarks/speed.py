@@ -226,7 +226,7 @@ def selection(folder: Path) -> None:
     state, curve = model._engine.state, -np.sort(-rng.normal(size=1000))
     rivals = {
         f"one re-selection, {len(state.encoder.features()):,} features": per(
-            1, lambda: choose(state, "pelt")
+            1, lambda: choose(state, model._engine.handle, "pelt")
         ),
         "ruptures' PELT on 1,000": per(
             1, lambda: ruptures.Pelt("normal", jump=1).fit_predict(curve, pen=7)

@@ -9,7 +9,7 @@ from nbstream._native.jit import inlined
 from nbstream.arrays import Array
 
 _ROUNDER = 1.5 * 2**52
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
+_TAYLOR = tuple((1 / math.factorial(n), 1 / math.factorial(n + 1)) for n in range(10, -1, -2))
 
 
 @inlined
@@ -29,12 +29,15 @@ def quick_log(x: Any) -> Any:
 @inlined
 def quick_exp(x: float) -> float:
     """exp(x) for x ≤ 0, to 12 digits. Unlike libm's, a loop over this one is vectorised."""
-    x = max(x, -700.0)
+    x, is_zero = max(x, -700.0), x < -700.0
     shifted = x * (1 / math.log(2)) + _ROUNDER  # Its low bits are now the nearest power of two.
-    rest, series = x - (shifted - _ROUNDER) * math.log(2), 0.0
-    for coefficient in _TAYLOR:
-        series = series * rest + coefficient
-    return series * np.int64(np.float64(shifted).view(np.int64) + 1023 << 52).view(np.float64)
+    rest = x - (shifted - _ROUNDER) * math.log(2)
+    square, even, odd = rest * rest, 0.0, 0.0
+    for pair in _TAYLOR:  # Two short chains of steps finish sooner than one long one.
+        even, odd = even * square + pair[0], odd * square + pair[1]
+    series = even + odd * rest
+    power = np.int64(np.float64(shifted).view(np.int64) + 1023 << 52).view(np.float64)
+    return 0.0 if is_zero else series * power
 
 
 @inlined
@@ -54,8 +57,11 @@ def likeliest(proba: Array, classes: int) -> int:
 @inlined
 def softmax(scores: Array) -> None:
     if len(scores) == 2:
-        odds = math.exp(scores[1] - scores[0])
-        scores[0], scores[1] = 1 / (1 + odds), 1 / (1 + 1 / odds)
+        lead = scores[1] - scores[0]
+        odds = quick_exp(-abs(lead))
+        likelier = 1 / (1 + odds)
+        other = odds * likelier
+        scores[0], scores[1] = (other, likelier) if lead > 0 else (likelier, other)
         return
     top = -math.inf
     for label in range(len(scores)):

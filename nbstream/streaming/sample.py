@@ -17,6 +17,7 @@ from nbstream.encoding.vocabulary import BIN
 # However wide its records and however many its classes, a thinned sample holds no more numbers.
 _BUDGET = 1 << 22
 _FEW = 8
+_FIRST_ROWS = 200  # Each time that the arrays grow costs as much as learning this many records.
 
 # A row's entries are `size` from `start`. Those that are bins have their numbers, in the same
 # order, `numbers` from `first_number`. `fingerprint` lets a record be found and unlearnt.
@@ -80,6 +81,7 @@ class Sample(NamedTuple):
 
     def with_room(self, width: int) -> Self:
         rows, entries, numbers, *_ = self.used[0].item()
+        rows, entries = max(rows, _FIRST_ROWS), max(entries, 32 * _FIRST_ROWS)
         return self._replace(
             rows=with_room(self.rows, rows + 16),
             entries=with_room(self.entries, entries + width),
