@@ -14,6 +14,7 @@ from nbstream.inputs.cells import Batch, Chunk, is_string, row_of
 def _lower(
     vocabulary: Vocabulary, index: Index, columns: Array, tables: Tables, chunk: Chunk, least: Array
 ) -> None:
+    """Lower each row's `least` to the count of its rarest category."""
     for row in range(len(chunk.bounds) - 1):
         _, names, cells, _ = row_of(chunk, row)
         for name, cell in zip(names, cells):  # noqa: B905 (there may be more names)

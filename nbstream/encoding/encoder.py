@@ -221,6 +221,7 @@ def add_column(
 
 @kernel
 def _ensure_column(encoder: Encoder, name: Array, identity: Array) -> int:
+    """A column's row, added if new. `name` is its bytes, and `identity` padded bytes for its key."""
     key = column_key(identity, 0, len(identity) - SPARE_BYTES)
     entry = find(encoder.vocabulary, encoder.index, key)
     if entry == ABSENT:
@@ -230,6 +231,7 @@ def _ensure_column(encoder: Encoder, name: Array, identity: Array) -> int:
 
 @kernel
 def _marker_key(data: Array) -> Any:
+    """The key of a value declared missing, from its padded bytes."""
     return hash_bytes(0, data, 0, len(data) - SPARE_BYTES)
 
 
@@ -245,6 +247,7 @@ def _marker_keys(markers: Iterable[str]) -> Array:
 
 @kernel
 def _fix_bins(encoder: Encoder, row: int, edges: Array) -> None:
+    """Give the column at `row` a bin below each of its inner `edges`, and one above them all."""
     column, bins = encoder.columns.table[row], encoder.columns.bins[row]
     binning.begin(column, bins, add_bin(encoder, column))
     for place in range(len(edges)):

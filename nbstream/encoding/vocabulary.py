@@ -140,6 +140,7 @@ def _probe(index: Index, entries: Array, key: Any) -> tuple[Any, Any]:
 
 @lean_kernel
 def _fill_index(index: Index, entries: Array) -> None:
+    """Put the key of each of `entries` in an empty index."""
     for entry in range(len(entries)):
         index.places[_probe(index, entries, entries[entry]["key"])[0]] = entry + 1
 

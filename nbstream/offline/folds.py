@@ -11,6 +11,7 @@ from nbstream.textbook.scoring import log_or_floor, smoothed
 
 @lean_kernel
 def _tally(bounds: Array, levels: Array, groups: Array, counts: Array) -> None:
+    """Add to `counts` (group × level). Row i is of `groups[i]`, and `bounds` spans its `levels`."""
     for row in range(len(groups)):
         own = counts[groups[row]]
         for level in levels[bounds[row] : bounds[row + 1]]:
@@ -19,6 +20,7 @@ def _tally(bounds: Array, levels: Array, groups: Array, counts: Array) -> None:
 
 @kernel
 def _by_feature(table: Array, owners: Array, features: int) -> Array:
+    """Sum the rows of `table`, one for each level, by the feature in `owners`."""
     sums = np.zeros((features, table.shape[1]))
     for level in range(len(owners)):
         for column in range(table.shape[1]):
@@ -46,6 +48,7 @@ def _evidence(table: Array, owners: Array, features: int) -> Array:
 def _add_evidence(
     bounds: Array, levels: Array, rows: Array, evidence: Array, tiers: Array, scores: Array
 ) -> None:
+    """Add `evidence` (level × class) to `scores` (row × tier × class), by each level's tier."""
     last = scores.shape[1] - 1
     for row in rows:
         for label in range(1, scores.shape[2]):

@@ -31,6 +31,7 @@ def _lately(state: State) -> Array:
 
 @kernel
 def _all_occur(sample: Sample, places: Array, features: Array, vocabulary: Array) -> bool:
+    """Whether each of the ids in `features` has an entry in some row at `places`."""
     is_missing, missing = np.zeros(len(vocabulary), np.bool_), len(features)
     for feature in features:
         is_missing[feature] = True
@@ -56,6 +57,11 @@ def all_occur_lately(state: State, features: Array) -> bool:
 def _tally(
     sample: Sample, places: Array, vocabulary: Array, is_recent: Array, fewest: int
 ) -> tuple[Array, ...]:
+    """Count the rows at `places`. `is_recent` is a mask of the sample's rows.
+
+    Returns the table (class × level), each class's total, each level's records and feature, the
+    features found, those judged before, and a mask of the entries that are features seen lately.
+    """
     tallies = np.zeros(len(vocabulary), np.int64)
     for place in places:
         row = sample.rows[place]

@@ -18,6 +18,7 @@ _BASELINES = [POPULATION_BASELINE, RECENT_BASELINE, BLENDED_RECENT_PRIOR]
 
 @brief_kernel
 def _fill_shares(scratch: Scratch, weights: Weights, shares: Array) -> None:
+    """Fill `shares` (term × class) under the blend that gave the last answer."""
     for at in range(len(shares)):
         shares_of(scratch, weights, scratch.blend, at, shares[at])
 

@@ -27,6 +27,7 @@ class _Rewritten(NamedTuple):
 
 @lean_kernel
 def _recount(model: Any, job: Any) -> int:
+    """Go on with a `_Rewritten` until every row is done, or until the status says to grow."""
     state, out = borrow(model), borrow(job)
     sample, items, columns = state.sample, state.workspace.items, state.encoder.columns.table
     for place in range(out.done[0], sample.used[0]["rows"]):

@@ -153,6 +153,7 @@ class LeftOut(NamedTuple):
 
 @lean_kernel
 def _score_rows(model: Any, job: Any) -> None:
+    """Fill in a `LeftOut` for the rows at its `places`."""
     state, out = borrow(model), borrow(job)
     scratch, filled, with_shares = state.scratch, 0, len(out.entries) > 0
     for row in range(len(out.places)):
@@ -185,6 +186,7 @@ def left_out(model: Handle, sample: Sample, places: Array, with_shares: bool = F
 
 @lean_kernel
 def _replay_all(model: Any) -> None:
+    """As many replays as the sample has rows, easy ones included."""
     rows = borrow(model).sample.used[0]["rows"]
     for _ in range(rows):
         replay(model, rows > 0)

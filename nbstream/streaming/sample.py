@@ -130,6 +130,7 @@ class Sample(NamedTuple):
 
 @kernel
 def _latest(live: Array, rows: int, shares: Array, since: int, held_out: int) -> Array:
+    """See `Sample.latest`. `live` holds the sample's rows, and `shares` each class's share."""
     places, found, held = np.empty(len(live), np.int64), 0, np.zeros(len(shares))
     for place in range(len(live) - 1, -1, -1):
         row = live[place]
@@ -157,6 +158,7 @@ def _is_skewed(held: Array, shares: Array, rows: int) -> bool:
 
 @kernel
 def _thin(sample: Sample, quotas: Array, since: int) -> None:
+    """Move the rows that stay to the front. `quotas` is how many each class may keep."""
     used, classes = sample.used[0], len(quotas)
     stays, held, kept = np.zeros(used["rows"], np.bool_), np.zeros(classes), 0
     size = np.zeros(classes)
@@ -191,6 +193,7 @@ def _thin(sample: Sample, quotas: Array, since: int) -> None:
 
 @lean_kernel
 def _renumber(sample: Sample, new_ids: Array, vocabulary: Array) -> None:
+    """`new_ids` has an id for each entry of `vocabulary`, as that was before the eviction."""
     entries = numbers = 0
     for row in sample.rows[: sample.used[0]["rows"]]:
         held, source = sample.entries[span_of(row)], row["first_number"]

@@ -69,6 +69,7 @@ class Learnt(NamedTuple):
 
 @kernel
 def _add_counts(merged: Learnt, other: Learnt, into: Renumbering, classes: Array) -> None:
+    """Add `other`'s counts and moments. `into` and `classes` give their places in `merged`."""
     for entry in range(len(other.vocabulary.entries)):
         row = other.vocabulary.entries[entry]["column"]
         for label in range(len(classes)):
@@ -197,6 +198,7 @@ def note_level(sums: Sums, vocabulary: Vocabulary, entry: int, change: int) -> N
 
 @kernel
 def _add_up(sums: Sums, vocabulary: Vocabulary, counts: Array) -> None:
+    """Fill `sums` from `counts`, which is entry × class × table."""
     for entry in range(len(counts)):
         if vocabulary.entries[entry]["kind"] != COLUMN and total_of(counts[entry]) > 0:
             note_level(sums, vocabulary, entry, 1)
