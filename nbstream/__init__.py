@@ -7,11 +7,11 @@ from nbstream.errors import InputError, ModelFileError, NBStreamError
 
 if TYPE_CHECKING:
     from nbstream.io.readers import read_records
+    from nbstream.models.estimators.classifier import NBClassifier as NBClassifier
+    from nbstream.models.estimators.selector import FeatureSelector as FeatureSelector
     from nbstream.models.fixed_table import select_features
     from nbstream.models.loading import from_bytes, load
     from nbstream.models.naive_bayes import NaiveBayes
-    from nbstream.models.sklearn_classifier import NBClassifier as NBClassifier
-    from nbstream.models.sklearn_selector import FeatureSelector as FeatureSelector
     from nbstream.models.streaming import StreamingNB
 
     __version__: str
@@ -35,9 +35,9 @@ _HOMES = {
     "load": "models.loading",
     "from_bytes": "models.loading",
     "select_features": "models.fixed_table",
-    "NBClassifier": "models.sklearn_classifier",
+    "NBClassifier": "models.estimators.classifier",
     "read_records": "io.readers",
-    "FeatureSelector": "models.sklearn_selector",
+    "FeatureSelector": "models.estimators.selector",
 }
 
 

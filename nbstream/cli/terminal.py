@@ -60,7 +60,7 @@ def progress_bar() -> Iterator[Callable[[int, float | None], None]]:
 def announce_compiling() -> None:
     """The first run is silent for long enough to look stuck."""
     from nbstream._native.events import on_compiling
-    from nbstream.models import kernel
+    from nbstream.models.engines import kernel
 
     message = "Compiling. This can take a minute, and is done only once."
     on_compiling(kernel.__name__, lambda: note(message))  # The small kernels take no time.

@@ -221,7 +221,7 @@ def add_column(
 
 @kernel
 def _ensure_column(encoder: Encoder, name: Array, identity: Array) -> int:
-    """A column's row, added if new. `name` is its bytes, and `identity` padded bytes for its key."""
+    """A column's row, added if new. `name` is its bytes, and padded `identity` gives its key."""
     key = column_key(identity, 0, len(identity) - SPARE_BYTES)
     entry = find(encoder.vocabulary, encoder.index, key)
     if entry == ABSENT:

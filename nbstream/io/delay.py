@@ -9,7 +9,7 @@ from nbstream.counting.workspace import IN_TURN, UNLESS_LEARNT
 from nbstream.io.labels import Labels
 from nbstream.io.readers.blocks import stacked
 from nbstream.models.classifier import Classifier
-from nbstream.models.engine import Answers
+from nbstream.models.engines.base import Answers
 
 
 class Delay:

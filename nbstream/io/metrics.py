@@ -7,7 +7,7 @@ import numpy as np
 
 from nbstream.arrays import Array
 from nbstream.counting.scorecard import MODEL, REPEAT, SCORED, Scorecard, note_rows
-from nbstream.models.engine import Answers
+from nbstream.models.engines.base import Answers
 from nbstream.streaming.estimates import Estimate
 
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from nbstream.io.writers import inert
 from nbstream.models.classifier import Classifier
-from nbstream.models.engine import Answers
+from nbstream.models.engines.base import Answers
 from nbstream.models.reasons import reasons_for
 
 _SHOWN = 3

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from nbstream.arrays import Array, resized
-from nbstream.models.engine import Answers
+from nbstream.models.engines.base import Answers
 
 _FORMULA = re.compile(r"(?![+-]?\d+\.?\d*\Z)\s*[=+\-@]|[\t\r]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")

@@ -15,7 +15,7 @@ from nbstream.kafka.clients.base import Message
 from nbstream.kafka.messages.hooks import CAUSES
 from nbstream.kafka.monitor import Health, log
 from nbstream.models.classifier import Classifier
-from nbstream.models.engine import Answers
+from nbstream.models.engines.base import Answers
 
 RECENT = 1000  # How many labels, or predictions, the recent figures are taken from.
 _LATENCY_SAMPLING = 64

@@ -11,7 +11,7 @@ from nbstream.inputs.counts import sparse_parts, sparse_records
 from nbstream.inputs.nested import with_ancestors
 from nbstream.inputs.records import RecordBatch
 from nbstream.inputs.roles import Roles
-from nbstream.models.engine import Answers
+from nbstream.models.engines.base import Answers
 
 
 class Prepared:

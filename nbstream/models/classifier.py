@@ -33,7 +33,7 @@ from nbstream.models.batches import (
     check_overlap,
     read_batch,
 )
-from nbstream.models.engine import Answers, Engine
+from nbstream.models.engines.base import Answers, Engine
 from nbstream.models.inspection import Explanation, Ranking
 from nbstream.models.labels import (
     Costs,

@@ -12,7 +12,7 @@ from nbstream.encoding.bins import BINS
 from nbstream.errors import InputError
 from nbstream.inputs.roles import Roles
 from nbstream.models.classifier import Classifier
-from nbstream.models.streaming_engine import StreamingEngine
+from nbstream.models.engines.streaming import StreamingEngine
 from nbstream.selection import binning
 from nbstream.streaming.merging import as_shard, outline, thin_in_proportion, with_counts
 from nbstream.streaming.replay import refit

@@ -16,7 +16,7 @@ from nbstream.inputs.roles import Roles
 from nbstream.models import options
 from nbstream.models.batches import read_batch
 from nbstream.models.classifier import Classifier
-from nbstream.models.engine import Engine
+from nbstream.models.engines.base import Engine
 from nbstream.models.inspection import Explanation, Ranking, explain, rank
 from nbstream.models.labels import Costs, check_costs, check_targets
 from nbstream.models.merging import check_alike

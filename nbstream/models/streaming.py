@@ -9,10 +9,10 @@ from nbstream.errors import InputError
 from nbstream.inputs.records import Record, RecordBatch
 from nbstream.models import options
 from nbstream.models.classifier import Classifier
+from nbstream.models.engines.streaming import Candidates, StreamingEngine, start
 from nbstream.models.inspection import Explanation, Ranking, explain, rank
 from nbstream.models.labels import Costs, check_costs
 from nbstream.models.merging import merge_streaming
-from nbstream.models.streaming_engine import Candidates, StreamingEngine, start
 from nbstream.selection.selector import Swap
 from nbstream.selection.window import survey
 from nbstream.stats.cuts import METHODS, check_installed

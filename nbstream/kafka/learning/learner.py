@@ -24,7 +24,7 @@ from nbstream.kafka.messages.predictions import Responder
 from nbstream.kafka.monitor import log
 from nbstream.kafka.runtime import Runtime, Timer
 from nbstream.models.classifier import Classifier
-from nbstream.models.engine import Answers
+from nbstream.models.engines.base import Answers
 from nbstream.models.loading import from_bytes
 
 

@@ -25,7 +25,7 @@ from nbstream.kafka.metrics import Scores
 from nbstream.kafka.monitor import log
 from nbstream.kafka.runtime import Runtime, Timer
 from nbstream.models.classifier import Classifier
-from nbstream.models.engine import Answers
+from nbstream.models.engines.base import Answers
 
 # A step's events are all predicted before its late labels are learnt. A longer one would also
 # outgrow the processor's cache.

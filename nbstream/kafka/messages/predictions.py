@@ -15,7 +15,7 @@ from nbstream.kafka.messages.outbox import LARGEST_MESSAGE, Outbox
 from nbstream.kafka.messages.registry import Registry
 from nbstream.kafka.runtime import Runtime
 from nbstream.models.classifier import Classifier
-from nbstream.models.engine import Answers
+from nbstream.models.engines.base import Answers
 
 # W3C Trace Context, alone or in CloudEvents, and Zipkin's, Jaeger's, Datadog's, AWS's and Sentry's.
 _TRACING = re.compile(

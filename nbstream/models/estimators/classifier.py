@@ -19,10 +19,10 @@ from nbstream.arrays import Array
 from nbstream.errors import InputError
 from nbstream.models import options
 from nbstream.models.batches import check_alignment, is_frame
-from nbstream.models.engine import Answers
+from nbstream.models.engines.base import Answers
+from nbstream.models.estimators.whole_table import fitted
 from nbstream.models.labels import Costs
 from nbstream.models.streaming import StreamingNB
-from nbstream.models.whole_table import fitted
 
 
 class NBClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

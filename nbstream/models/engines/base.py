@@ -21,7 +21,7 @@ from nbstream.inputs import records
 from nbstream.inputs.cells import Batch, Chunk
 from nbstream.inputs.nested import with_ancestors
 from nbstream.inputs.roles import Roles
-from nbstream.models import kernel
+from nbstream.models.engines import kernel
 from nbstream.models.labels import Costs, Targets, check_class_count, check_label, misnamed_cost
 from nbstream.prefetch import prefetched
 from nbstream.status import MAINTENANCE, NEW_CLASS, NO_ROOM, TOO_LARGE, TOO_WIDE, UNUSUAL

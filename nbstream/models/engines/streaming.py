@@ -15,7 +15,7 @@ from nbstream.encoding.pairs import with_pair
 from nbstream.encoding.renumbering import Kept
 from nbstream.inputs.records import RecordBatch
 from nbstream.inputs.roles import Roles
-from nbstream.models.engine import Engine
+from nbstream.models.engines.base import Engine
 from nbstream.models.labels import Costs
 from nbstream.selection import binning
 from nbstream.selection.activity import note_arrival

@@ -1,0 +1,1 @@
+"""What drives the compiled kernel for a model: growing its arrays, and its maintenance."""
