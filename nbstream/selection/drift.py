@@ -103,6 +103,9 @@ def forget_if_outdated(state: State, model: Handle) -> None:
     rise, start = _steepest_rise(rows["residual"].copy())
     if rise > _WORTH_ASKING and len(rows) - start >= c.LASTING_CHANGE:
         sample.thin(state.sample_shares(), since=int(rows["time"][start]))
-        state.tables.unit[LASTING_RESIDUALS] /= c.RESIDUALS_KEPT_ON_CHANGE
+        totals, unit = state.tables.totals[:, LASTING_RESIDUALS], state.tables.unit
+        # However many shards were merged, the old residuals must not outweigh the sample's.
+        outweighs = totals.sum() / unit[LASTING_RESIDUALS] / max(sample.class_weights.sum(), 1.0)
+        unit[LASTING_RESIDUALS] *= max(1 / c.RESIDUALS_KEPT_ON_CHANGE, outweighs)
         state.weights.linear.loosen(POPULATION_HEAD)
         refit(model, _REFITS)

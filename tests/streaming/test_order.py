@@ -103,6 +103,14 @@ def test_a_lasting_flip_is_followed_however_long_the_past(past):
     assert saved_error(model, test[0], 1 - test[1]) < 1.15 * before
 
 
+def test_labels_that_flip_again_and_again():
+    model = taught(*clusters(3000, 2))
+    for turn in range(80):
+        X, y = clusters(600, 2, seed=turn + 2)
+        model.learn_many(X, y if turn % 2 else 1 - y)
+    assert saved_error(model, *clusters(3000, 2, seed=1)) < 0.15
+
+
 @pytest.mark.parametrize("flips", [25, 100, 500])
 def test_a_burst_of_bad_labels_is_survived(flips):
     model, test = taught(*clusters(15_000, 2)), clusters(3000, 2, seed=1)
