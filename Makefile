@@ -4,7 +4,9 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet
 
 # Each run of these compiles the kernels anew, so they are kept short.
-KERNEL_TESTS ?= tests/_native/test_jit.py tests/inputs tests/streaming tests/text
+KERNEL_TESTS ?= tests/_native/test_jit.py tests/inputs tests/selection/test_pairs.py \
+	tests/storage/test_migration.py tests/streaming/test_late_labels.py \
+	tests/streaming/test_numbers.py tests/streaming/test_twin.py tests/text
 QUICK_TESTS ?= nbstream tests/inputs/test_reading.py tests/io/test_files.py tests/io/test_report.py \
 	tests/models/test_river.py tests/offline tests/serving tests/storage
 

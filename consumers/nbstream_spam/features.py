@@ -107,16 +107,23 @@ def features_of(headers: mime.Headers, body: bytes, authserv_id: str) -> Feature
     if origin := mime.first(headers, "message-id").partition("@")[2].rstrip(">"):
         sender.append(f"id{DOT}{_domain(origin[:255])}")
     names = filter(None, map(_header_token, headers))
+    author = _domains(_HOST.findall(sender[0]))
     return {
         "subject": _DATE.sub(" ", mime.words(mime.first(headers, "subject"))),
         "body": _DATE.sub(" ", " ".join(texts)),
         "markup": " ".join(dict.fromkeys(tags)),
-        "links": _domains(links),
-        "sender": f"{_domains(_HOST.findall(sender[0]))} {' '.join(sender)}",
-        "route": " ".join(filter(None, dict.fromkeys(relays))),
+        "links": _with_alignment(_domains(links), author),
+        "sender": f"{author} {' '.join(sender)}",
+        "route": _with_alignment(" ".join(filter(None, dict.fromkeys(relays))), author),
         "headers": " ".join([*names, *authentication(headers, authserv_id)]),
         "attachments": " ".join(kinds),
     }
+
+
+def _with_alignment(domains: str, author: str) -> str:
+    """With a token for whether the author's domain is among these. A forged one seldom is."""
+    is_aligned = author.rpartition(" ")[2] in domains.split()
+    return domains and f"{domains} author{DOT}{'aligned' if is_aligned else 'elsewhere'}"
 
 
 def _without_html(page: str) -> tuple[str, list[str]]:

@@ -16,7 +16,7 @@ def test_mime_html_and_encoded_headers_are_read_and_dates_are_not():
     x = features(message.as_bytes())
     assert x["subject"] == "Grüße"
     assert x["body"].split() == ["plain", "words,", "prize", "&", "café"]
-    assert x["links"] == "winbigꞏexample"
+    assert x["links"] == "winbigꞏexample authorꞏelsewhere"
     assert "shopꞏexample" in x["sender"]
     assert "exe" in x["attachments"].split()
     assert "2002" not in str(x)
