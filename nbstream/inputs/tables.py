@@ -84,8 +84,8 @@ def flat_table(
     if is_pandas(frame):
         kinds = zip(column_names(frame), frame.dtypes.tolist(), strict=True)
         has_keys = any(
-            (kind == "object" or hasattr(kind, "pyarrow_dtype"))
-            and is_read(name)
+            is_read(name)
+            and (kind == "object" or hasattr(kind, "pyarrow_dtype"))
             and _series_has_keys(frame[name])
             for name, kind in kinds
         )

@@ -22,6 +22,7 @@ from nbstream.text.ngrams import BUFFER_BYTES, MOST_NGRAMS, list_ngrams
 
 _FEWEST_VALUES, _MOST_VALUES, _MOST_CLASSES = 100, 1000, 32
 _LEAST_NEW_SHARE = 0.25  # Of the records that held the column.
+_YOUNG, _YOUNG_NEW_SHARE = 2000, 0.75  # At first, many values are new in any large column.
 _LEAST_Z = 3.5
 _LONGEST_WAIT = 1 << 20  # Records. Until then, each wait is as long as the stream so far.
 _FRACTION = re.compile(r"[-+]?\d+\.\d+")
@@ -91,7 +92,9 @@ def paying_columns(encoder: Encoder, tables: Tables, now: int) -> list[Hashable]
     for row in np.flatnonzero(is_due & (np.bincount(rows, minlength=len(table)) >= _FEWEST_VALUES)):
         own = categories[rows == row]
         counts = tables.counts[own, :, LASTING]
-        if len(own) * per_record < _LEAST_NEW_SHARE * counts.sum():
+        # Good and Turing: the share of records whose value came once is the chance of a new one.
+        new_share = (counts.sum(1) < 1.5 * per_record).sum() * per_record / max(counts.sum(), 1e-30)
+        if new_share < (_YOUNG_NEW_SHARE if now < _YOUNG else _LEAST_NEW_SHARE):
             continue
         own, labels = own[-_MOST_VALUES:], counts[-_MOST_VALUES:].argmax(1)
         # Classes are renumbered by how common they are, and the rarest become one.
