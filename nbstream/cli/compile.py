@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from nbstream._native import cache
+from nbstream._native.calls import run
 from nbstream.cli.app import app
 from nbstream.cli.terminal import note
 from nbstream.errors import NBStreamError
@@ -22,7 +23,7 @@ from nbstream.models.naive_bayes import NaiveBayes
 from nbstream.models.reporting import overview_of
 from nbstream.models.streaming import StreamingNB
 from nbstream.selection.drift import drift_length
-from nbstream.streaming.replay import refit
+from nbstream.streaming.replay import count_in_full, refit
 
 # Enough to fill the samples, forget values, search for pairs and split a file's text in a thread.
 _ROWS, _MAX_VALUES = 12_000, 2000
@@ -56,6 +57,7 @@ def _streaming() -> None:
     _exercise(model, X, y)
     model.answer_candidates({"body": "word"}, [{"number": 1.0}])
     model.threshold(y[0], 0.1)
+    run(count_in_full, model._engine.handle)
     refit(model._engine.handle, 1)  # As after a lasting change, or on opening an old file.
     paired = StreamingNB(text=["body"], pairs=[("number", "body")])
     paired.learn_many(X, y)  # Its bins move, so its pair is counted again.

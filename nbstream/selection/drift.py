@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from nbstream._native.calls import run
 from nbstream._native.jit import Handle, kernel
 from nbstream.arrays import Array
 from nbstream.counting.scorecard import DRIFTS
-from nbstream.counting.tables import LASTING_RESIDUALS
+from nbstream.counting.tables import LASTING, LASTING_RESIDUALS
 from nbstream.streaming import constants as c
-from nbstream.streaming.replay import refit
+from nbstream.streaming.replay import count_in_full, refit
 from nbstream.streaming.state import State
 from nbstream.streaming.weights import POPULATION_HEAD, RECENT_HEAD
 
@@ -108,4 +109,20 @@ def forget_if_outdated(state: State, model: Handle) -> None:
         outweighs = totals.sum() / unit[LASTING_RESIDUALS] / max(sample.class_weights.sum(), 1.0)
         unit[LASTING_RESIDUALS] *= max(1 / c.RESIDUALS_KEPT_ON_CHANGE, outweighs)
         state.weights.linear.loosen(POPULATION_HEAD)
+        # A second change so soon is most likely the end of a burst of bad labels.
+        state.clock["changed_at"] = 0 if state.clock["changed_at"][0] else state.clock["now"]
         refit(model, _REFITS)
+
+
+def settle_change(state: State, model: Handle) -> None:
+    """Let the lasting counts, and with them the prior, follow a change that has stayed."""
+    clock, tables = state.clock[0], state.tables
+    if not clock["changed_at"] or clock["now"] < clock["changed_at"] + c.SETTLED_CHANGE:
+        return
+    learnt = tables.totals[:, LASTING].sum() / tables.unit[LASTING]
+    kept = c.COUNTS_KEPT_ON_CHANGE * max(state.sample.class_weights.sum(), 1e-6 * learnt, 1e-30)
+    clock["changed_at"] = 0
+    tables.unit[LASTING] *= max(1.0, learnt / kept)
+    run(count_in_full, model)
+    state.weights.forget(POPULATION_HEAD)
+    refit(model, _REFITS)

@@ -43,7 +43,7 @@ def migrate(
         swaps, now = facts["history"][1], old["clock.now"]
         new |= _weights(old) | _sample(old) | {"model.counts": _with_pair_totals(old)}
         new["schedule.next_check"] = np.minimum(old["clock.next_check"], now + new["sample.window"])
-        new["schedule.run"] = np.zeros(1, np.int64)
+        new["schedule.run"] = new["schedule.changed_at"] = np.zeros(1, np.int64)
         for name in "replays_due", "replay_phase", "recency_gain":
             new[f"optimizer.{name}"] = np.zeros(1)
     roles: dict[str, Any] = {

@@ -79,6 +79,7 @@ optimizer.replay_phase     f8  1                   clock.replay_phase
 optimizer.recency_gain     f8  1                   clock.recency_gain
 optimizer.seed             u8  1                   clock.seed
 schedule.epoch             i8  1                   clock.epoch
+schedule.changed_at        i8  1                   clock.changed_at
 schedule.drifted           ?   1                   clock.drifted
 schedule.run               i8  1                   clock.run
 schedule.last_label        i8  1                   card.totals.last

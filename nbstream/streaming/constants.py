@@ -78,3 +78,5 @@ LASTING_CHANGE, OUTDATED = 256, 2.0
 SUSPICIOUS_GAIN = 0.08  # With less from the latest labels than this, that is not worth checking.
 # Its residuals then fade to this share. The counts stay, in case the old world returns.
 RESIDUALS_KEPT_ON_CHANGE = 0.05
+# If it has not after this many records, the old counts fade to this share of the sample's.
+SETTLED_CHANGE, COUNTS_KEPT_ON_CHANGE = 2000, 0.02

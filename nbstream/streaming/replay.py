@@ -17,6 +17,7 @@ from nbstream.arrays import Array
 from nbstream.counting.tables import (
     LASTING,
     LASTING_RESIDUALS,
+    RECENT,
     TABLES,
     Tables,
     add_to_totals,
@@ -37,7 +38,7 @@ from nbstream.streaming.scoring import (
 from nbstream.streaming.weights import POPULATION_HEAD, PROMPT_BLEND, update_head
 
 _GOLDEN = (5**0.5 - 1) / 2  # Steps of this size visit all rows evenly, and mix the classes.
-_RESIDUALS_ONLY = np.array([0, 1, 0, 0], np.float32)
+_LASTING_ONLY, _RESIDUALS_ONLY = np.eye(TABLES, dtype=np.float32)[:RECENT].copy()
 
 
 @inlined
@@ -190,6 +191,22 @@ def _replay_all(model: Any) -> None:
     rows = borrow(model).sample.used[0]["rows"]
     for _ in range(rows):
         replay(model, rows > 0)
+
+
+@lean_kernel
+def count_in_full(model: Any) -> None:
+    """Bring each row of the sample back to its whole weight in a faded LASTING table."""
+    state = borrow(model)
+    sample, tables = state.sample, state.tables
+    for place in range(sample.used[0]["rows"]):
+        row = sample.rows[place]
+        items, label = state.workspace.items[: row["size"]], signed(row["label"])
+        load_items(state.encoder.vocabulary.entries, sample, row, items)
+        amount = np.float32(row["weight"] * tables.unit[LASTING])
+        change = load(_LASTING_ONLY, 0) * (amount - sample.counted[place, LASTING])
+        sample.counted[place, LASTING] = amount
+        add_to_totals(tables, label, change)
+        count_items(tables, state.encoder.columns.table, items, label, change)
 
 
 def refit(model: Handle, passes: int) -> None:

@@ -28,6 +28,7 @@ CLOCK = record(
     next_selection="i8",
     next_search="i8",
     run="i8",  # How many records in a row have had the last one's class.
+    changed_at="i8",  # A change that the lasting counts have yet to follow, or 0.
     max_pairs="i8",
     pace="i8",  # log2 of the records in a period of `dropped_in`.
     drifted="?",  # No subset has been chosen since the drift.

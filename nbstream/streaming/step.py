@@ -128,7 +128,7 @@ def _advance(model: Any, label: int) -> None:
     scorecard.teach_baselines(card, label)
     growth = load(_GROWTH_IN_A_RUN, 0) if clock["run"] > c.LONG_RUN else load(_GROWTH, 0)
     store(unit, 0, load(unit, 0) * growth)
-    if max(unit[RECENT], unit[LASTING_RESIDUALS]) > tables.LARGEST_UNIT:
+    if max(unit[RECENT], unit[LASTING], unit[LASTING_RESIDUALS]) > tables.LARGEST_UNIT:
         entries = state.encoder.vocabulary.used[0]["entries"]
         tables.rescale(state.tables, entries, state.sample.counted)
 

@@ -89,6 +89,12 @@ class Weights(NamedTuple):
             offsets=with_room(self.offsets, columns), slopes=with_room(self.slopes, columns)
         )
 
+    def forget(self, head: int) -> None:
+        """Put one head back as it was before its first record."""
+        for own, first in zip(self.linear, self.fresh().linear, strict=True):
+            own[head] = first[head]
+        self.offsets[:, head] = self.slopes[:, :, head] = self.biases[:, head] = 0
+
     def subset(self, columns: Array | slice) -> Self:
         return self._replace(offsets=self.offsets[columns], slopes=self.slopes[columns])
 

@@ -164,3 +164,11 @@ def test_adult_after_a_hundred_flipped_labels(data):
     model, (first, second) = taught(X[:15_000], y[:15_000]), y.unique()
     model.learn_many(X[15_000:15_100], y[15_000:15_100].map({first: second, second: first}))
     assert saved_error(model, X[20_000:], y[20_000:]) <= 0.17
+
+
+def test_adult_after_a_lasting_flip(data):
+    X, y = public(data, "adult")
+    model, (first, second) = taught(X[:15_000], y[:15_000]), y.unique()
+    flipped = y.map({first: second, second: first})
+    model.learn_many(X[15_000:25_000], flipped[15_000:25_000])
+    assert saved_error(model, X[25_000:], flipped[25_000:]) <= 0.16

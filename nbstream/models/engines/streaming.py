@@ -20,7 +20,7 @@ from nbstream.models.labels import Costs
 from nbstream.selection import binning
 from nbstream.selection.activity import note_arrival
 from nbstream.selection.choice import survey_for_choice
-from nbstream.selection.drift import drift_length, forget_if_outdated, respond
+from nbstream.selection.drift import drift_length, forget_if_outdated, respond, settle_change
 from nbstream.selection.ngrams import paying_columns
 from nbstream.selection.pairing import found_pairs, promising_pairs, spent_pairs
 from nbstream.selection.selector import Selector, Swap, schedule_check
@@ -97,6 +97,7 @@ class StreamingEngine(Engine[State]):
         if has_doubled and clock["run"] >= _RUN_FOR_EACH_CLASS * len(self.classes):
             clock["next_search"] = clock["next_selection"] = clock["now"]
         if has_doubled or clock["now"] >= clock["next_check"]:
+            settle_change(self.state, self.handle)
             self._renew_bins(is_strict=has_doubled)
             if self.selector.maintain(self.state, self.handle, self._surveyed):
                 self._active_columns = (-1, [])
