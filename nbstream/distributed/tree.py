@@ -11,7 +11,7 @@ from nbstream.models.classifier import Classifier
 try:
     import dask
 except ImportError:
-    raise ImportError("this needs Dask: pip install 'nbstream[dask]'") from None
+    raise ImportError('this needs Dask: run pip install ".[dask]" in the clone') from None
 
 # Every merge holds this many models at once, and fits the weights only once for all of them.
 _BRANCHES = 8

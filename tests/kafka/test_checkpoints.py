@@ -57,7 +57,8 @@ def test_a_format_1_learner_with_a_waiting_join_carries_on(deploy):
     """It had read 600 events in three partitions, and the labels of the first 200 and of 600."""
     rows, truth = failures.stream(601)
     late = [{"id": at, "label": y} for at, y in enumerate(truth)]
-    with deploy() as deployment:
+    # The early label in the fixture is stamped with the day on which that was made.
+    with deploy(label_wait=100 * 365 * 86_400) as deployment:
         settings = deployment.settings
         deployment.put(settings.events, failures.events(rows, None, slice(None)))
         deployment.put(settings.labels, late[:200] + late[600:])
