@@ -73,7 +73,7 @@ def score(m, entries, numbers):
     inputs, parts, log_prior = np.zeros((2, len(priors), 8)), [], np.log(priors[:, 0])
     inputs[RECENT, :, 5] = np.log(priors[:, 2]) - log_prior
     for head, own in enumerate(inputs):
-        slopes, weights = m["model.slopes"][columns, :, head], m["model.weights"][head]
+        slopes, weights = m["model.slopes"][columns, head], m["model.weights"][head]
         own[:, :4], own[:, 4] = evidence.sum(0) * TABLES_USED[head], log_prior
         own[:, 6] = np.einsum("ict,it->c", evidence, m["model.offsets"][columns, head])
         own[:, 7] = z @ (slopes - slopes[:, :1])
@@ -121,7 +121,7 @@ def update_head(m, head, scored, label, weight):
     rates = 0.2 * damping * TABLES_USED[head]
     adagrad(m, ("offsets", "offset"), (columns, head), gradients, rates, common)
     for column, z in zip(scored.columns[scored.z != 0], scored.z[scored.z != 0], strict=True):
-        adagrad(m, ("slopes", "slope"), np.s_[column, :, head], errors * z, 0.5 * damping)
+        adagrad(m, ("slopes", "slope"), np.s_[column, head], errors * z, 0.5 * damping)
     newton(m, head, scored, label, weight)
     m["model.weights"][head, 6:] = m["model.weights"][head, 6:].clip(0)
 

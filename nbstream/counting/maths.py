@@ -8,7 +8,7 @@ import numpy as np
 from nbstream._native.jit import inlined
 from nbstream.arrays import Array
 
-_ROUNDER = 1.5 * 2**52
+_ROUNDER, _LARGEST_EXPONENT = 1.5 * 2**52, 700.0
 _TAYLOR = tuple((1 / math.factorial(n), 1 / math.factorial(n + 1)) for n in range(10, -1, -2))
 
 
@@ -28,8 +28,8 @@ def quick_log(x: Any) -> Any:
 
 @inlined
 def quick_exp(x: float) -> float:
-    """exp(x) for x ≤ 0, to 12 digits. Unlike libm's, a loop over this one is vectorised."""
-    x, is_zero = max(x, -700.0), x < -700.0
+    """exp(x) up to 700, to 12 digits. Unlike libm's, a loop over this one is vectorised."""
+    x, is_zero = max(x, -_LARGEST_EXPONENT), x < -_LARGEST_EXPONENT
     shifted = x * (1 / math.log(2)) + _ROUNDER  # Its low bits are now the nearest power of two.
     rest = x - (shifted - _ROUNDER) * math.log(2)
     square, even, odd = rest * rest, 0.0, 0.0
@@ -57,11 +57,9 @@ def likeliest(proba: Array, classes: int) -> int:
 @inlined
 def softmax(scores: Array) -> None:
     if len(scores) == 2:
-        lead = scores[1] - scores[0]
-        odds = quick_exp(-abs(lead))
-        likelier = 1 / (1 + odds)
-        other = odds * likelier
-        scores[0], scores[1] = (other, likelier) if lead > 0 else (likelier, other)
+        lead = scores[0] - scores[1]  # A branch on its sign would often be guessed wrong.
+        odds = quick_exp(min(lead, _LARGEST_EXPONENT))
+        scores[0], scores[1] = odds / (1 + odds), (lead <= _LARGEST_EXPONENT) / (1 + odds)
         return
     top = -math.inf
     for label in range(len(scores)):

@@ -80,9 +80,9 @@ def _halve_timeline(timeline: Array) -> None:
 
 
 @inlined
-def note(card: Scorecard, proba: Array, choice: int, label: int, row: int) -> None:
-    """Score one prediction against its label."""
-    totals = card.totals[0]
+def note(card: Scorecard, proba: Array, choice: int, label: int, row: int) -> float:
+    """Score one prediction against its label. Returns its log-loss."""
+    totals, loss = card.totals[0], -quick_log(max(proba[label], _LEAST_PROBABILITY))
     if totals["scored"] >> totals["pace"] == PERIODS:
         _halve_timeline(card.timeline)
         totals["pace"] += 1
@@ -93,7 +93,7 @@ def note(card: Scorecard, proba: Array, choice: int, label: int, row: int) -> No
     period[MAJORITY] += totals["majority"] != label
     period[REPEAT] += totals["last"] != label
     totals["scored"] += 1
-    totals["loss"] -= quick_log(max(proba[label], _LEAST_PROBABILITY))
+    totals["loss"] += loss
     card.confusion[label, choice] += 1
     band = card.calibration[max(0, min(int(proba[choice] * CONFIDENCE_BINS), CONFIDENCE_BINS - 1))]
     band["rows"] += 1
@@ -103,6 +103,7 @@ def note(card: Scorecard, proba: Array, choice: int, label: int, row: int) -> No
         odds = np.float32(proba[other] / max(1 - proba[other], 1e-30))
         step = (signed(odds.view(np.int32)) >> _ODDS_SHIFT) - _LOWEST_ODDS
         card.odds[other, signed(other == label), min(max(step, 0), _ODDS_STEPS - 1)] += 1
+    return loss
 
 
 @inlined

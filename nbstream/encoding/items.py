@@ -1,7 +1,5 @@
 """A row of cells to items: the vocabulary entries that a record holds."""
 
-from typing import Any
-
 import numpy as np
 
 from nbstream._native.jit import inlined, signed
@@ -23,39 +21,43 @@ ITEM = record(number="f8", entry="u4", column="u4", source="u4", kind="u1", acti
 
 
 @inlined
-def _encode_familiar(encoder: Encoder, row: Row, source: int, items: Array, count: int) -> Any:
-    """Go on until a cell needs interpreting: (that cell, how many items there now are)."""
-    vocabulary, entries = encoder.vocabulary, encoder.vocabulary.entries
-    fingerprint, markers = encoder.fingerprint[0], encoder.columns.missing
-    while source < len(row.cells):
-        cell, item = row.cells[np.uint64(source)], items[np.uint64(count)]
-        key = cell["key"]
-        if is_string(cell):
-            found = find(vocabulary, encoder.index, key)
-            if found == ABSENT:
-                break
-            # A known category leads to its column, which saves looking that up too.
-            owner, kind = entries[entries[np.uint64(found)]["feature"]], CATEGORY
-            if owner["standing"] == TEXT:
-                break
-        elif is_number(cell):
-            found = find(vocabulary, encoder.index, row.names[np.uint64(source)]["key"])
-            if found == ABSENT or (len(markers) and is_marker(markers, key)):
-                break
-            owner, kind = entries[np.uint64(found)], BIN
-            if owner["standing"] == TEXT or not encoder.columns.table[owner["column"]]["bins"]:
-                break
-            found = bin_of(encoder, owner["column"], item, number_in(cell))
-            key = stir(owner["key"], key)
-        elif is_empty(cell):
-            source += 1
-            continue
-        else:
+def _known_categories(encoder: Encoder, cells: Array, source: int, items: Array) -> int:
+    """An item for each of `cells`, until one is no known category. Returns how many."""
+    entries, fingerprint, done = encoder.vocabulary.entries, encoder.fingerprint[0], 0
+    for at in range(len(cells)):
+        key = cells[at]["key"]
+        found = find(encoder.vocabulary, encoder.index, key) if is_string(cells[at]) else ABSENT
+        if found == ABSENT:
             break
-        fill_item(item, kind, found, owner, source)
-        source, count, fingerprint = source + 1, count + 1, fingerprint + key
+        # A known category leads to its column, which saves looking that up too.
+        owner = entries[entries[np.uint64(found)]["feature"]]
+        if owner["standing"] == TEXT:
+            break
+        fill_item(items[at], CATEGORY, found, owner, source + at)
+        fingerprint, done = fingerprint + key, at + 1
     encoder.fingerprint[0] = fingerprint
-    return source, count
+    return done
+
+
+@inlined
+def _known_numbers(encoder: Encoder, names: Array, cells: Array, source: int, items: Array) -> int:
+    """The same, until one is no number in a column that has bins."""
+    fingerprint, markers, done = encoder.fingerprint[0], encoder.columns.missing, 0
+    for at in range(len(cells)):
+        cell = cells[at]
+        if not is_number(cell) or (len(markers) and is_marker(markers, cell["key"])):
+            break
+        found = find(encoder.vocabulary, encoder.index, names[at]["key"])
+        if found == ABSENT:
+            break
+        owner = encoder.vocabulary.entries[np.uint64(found)]
+        if owner["standing"] == TEXT or not encoder.columns.table[owner["column"]]["bins"]:
+            break
+        found = bin_of(encoder, owner["column"], items[at], number_in(cell))
+        fill_item(items[at], BIN, found, owner, source + at)
+        fingerprint, done = fingerprint + stir(owner["key"], cell["key"]), at + 1
+    encoder.fingerprint[0] = fingerprint
+    return done
 
 
 @inlined
@@ -67,16 +69,19 @@ def encode(encoder: Encoder, row: Row, items: Array, learn: bool, with_shapes: b
     """
     source = count = signed(0)
     encoder.fingerprint[0] = 0
-    while True:
-        if count + len(row.cells) - source > len(items):
+    while source < len(row.cells):
+        cells, spare = row.cells[source:], items[count:]
+        if len(cells) > len(spare):
             return -TOO_WIDE
-        source, count = _encode_familiar(encoder, row, source, items, count)
-        if source == len(row.cells):
-            break
-        count = interpret(encoder, row, source, items, count, learn, with_shapes)
-        if count < 0:
-            return count
-        source += 1
+        if is_number(cells[0]):
+            done = _known_numbers(encoder, row.names[source:], cells, source, spare)
+        else:
+            done = _known_categories(encoder, cells, source, spare)
+        if not done and not is_empty(cells[0]):
+            count = interpret(encoder, row, source, items, count, learn, with_shapes)
+            if count < 0:
+                return count
+        source, count = source + max(done, 1), count + done
     return add_ngrams(encoder, row, items, count, learn) if len(encoder.ngram_columns) else count
 
 
@@ -90,5 +95,6 @@ def watch_for_text(
             column["phrases"] -= 1
     elif not column["marked"] and is_phrase(data, signed(cell["start"]), signed(cell["size"])):
         column["phrases"] += 1
+        encoder.has_phrases[0] = True
         if column["phrases"] >= _PHRASES_FOR_TEXT:
             encoder.vocabulary.entries[column["entry"]]["standing"] = TEXT

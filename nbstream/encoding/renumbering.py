@@ -1,5 +1,6 @@
 """New ids for entries and columns, when some are evicted or two vocabularies are joined."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -40,12 +41,19 @@ class Kept(NamedTuple):
         return vocabulary, columns
 
 
+def finder(keys: Array) -> Callable[[Array], Array]:
+    """A function that gives each key's place among these, or -1."""
+    import pandas as pd
+
+    return pd.Index(np.ascontiguousarray(keys)).get_indexer
+
+
 def _places(ours: Array, theirs: Array) -> tuple[Array, Array]:
     """Which of their keys are new, and where each goes once those follow ours."""
-    is_new = ~np.isin(theirs, ours)
-    keys = np.concatenate([ours, theirs[is_new]])
-    order = keys.argsort()
-    return is_new, order[keys.searchsorted(theirs, sorter=order)]
+    places = finder(ours)(theirs)
+    is_new = places < 0
+    places[is_new] = len(ours) + np.arange(is_new.sum())
+    return is_new, places
 
 
 def union(

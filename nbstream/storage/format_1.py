@@ -100,7 +100,7 @@ def _weights(old: Arrays) -> dict[str, Array]:
     linear.weights[RECENT_HEAD] = old["weights.shared"][0]
     linear.covariance[RECENT_HEAD] = old["weights.doubt"][0]
     offsets = old["weights.offsets"][:, None].repeat(2, axis=1)
-    slopes = old["weights.slopes"][:, :, None].repeat(2, axis=2)
+    slopes = old["weights.slopes"][:, None].repeat(2, axis=1)
     biases = old["weights.biases"][:, None].repeat(2, axis=1)
     is_used = linear.prior_variance[POPULATION_HEAD] > 0
     linear.weights[POPULATION_HEAD] = linear.weights[RECENT_HEAD] * is_used

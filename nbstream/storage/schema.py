@@ -68,11 +68,11 @@ model.column.mean          f8  column              columns.table.mean
 model.column.inverse_sd    f8  column              columns.table.inverse_sd
 model.weights              f8  3,8                 weights.linear.weights
 model.offsets              f4  column,2,table      weights.offsets 2 0
-model.slopes               f4  column,class,2      weights.slopes 3 0
+model.slopes               f4  column,2,class      weights.slopes 2 0
 model.biases               f4  class,2,2           weights.biases 3 0
 optimizer.covariance       f8  3,8,8               weights.linear.covariance
 optimizer.offset_squares   f4  column,2,table      weights.offsets 2 1
-optimizer.slope_squares    f4  column,class,2      weights.slopes 3 1
+optimizer.slope_squares    f4  column,2,class      weights.slopes 2 1
 optimizer.bias_squares     f4  class,2,2           weights.biases 3 1
 optimizer.replays_due      f8  1                   clock.replays_due
 optimizer.replay_phase     f8  1                   clock.replay_phase

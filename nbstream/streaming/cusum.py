@@ -1,13 +1,11 @@
 """A CUSUM of the loss, cheap enough for the kernel, that says when to look for drift."""
 
-import math
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from nbstream._native.jit import inlined
 from nbstream.arrays import Array, record
-from nbstream.counting.maths import quick_log
 from nbstream.streaming import constants as c
 
 HISTORY = 512
@@ -30,12 +28,12 @@ class Cusum(NamedTuple):
 
 
 @inlined
-def note_loss(cusum: Cusum, proba: float) -> None:
-    """Note the probability that the model gave to the true label."""
-    level, loss = cusum.level[0], -quick_log(max(proba, math.exp(-c.WORST_LOSS)))
+def note_loss(cusum: Cusum, loss: float) -> None:
+    """Note the log-loss of a prompt answer."""
+    level, loss = cusum.level[0], min(loss, c.WORST_LOSS)
     cusum.losses[level["seen"] % HISTORY] = loss
     level["seen"] += 1
-    level["usual"] += (loss - level["usual"]) / min(level["seen"], HISTORY // 2)
+    level["usual"] += (loss - level["usual"]) * (1 / min(level["seen"], HISTORY // 2))
     level["excess"] = max(0.0, level["excess"] + loss - level["usual"] - c.CUSUM_SLACK)
     level["run"] = (level["run"] + 1) * (level["excess"] > 0)
 

@@ -12,7 +12,7 @@ from nbstream.arrays import Array, spans, zeros
 from nbstream.counting.tables import LASTING, RECENT, TABLES, Tables
 from nbstream.encoding.bins import BINS
 from nbstream.encoding.encoder import Columns, is_crowded
-from nbstream.encoding.renumbering import Kept, union
+from nbstream.encoding.renumbering import Kept, finder, union
 from nbstream.encoding.vocabulary import BIN, DROPPED, ENTRY, PAIRED, TEXT, UNJUDGED, Vocabulary
 from nbstream.streaming.cusum import Cusum
 from nbstream.streaming.rebinning import PairValues, move_bins, pair_values
@@ -28,15 +28,8 @@ class _Ids:
     """Finds entries by their keys. One that is absent has the id -1."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        keys = vocabulary.live()["key"]
-        order = keys.argsort()
-        self._ids, self._keys = np.append(order, -1), np.append(keys[order], np.uint64(0))
+        self.of = finder(vocabulary.live()["key"])
         self._rows = np.append(vocabulary.live()["column"].astype(np.int64), -1)
-
-    def of(self, keys: Array) -> Array:
-        order, at = keys.argsort(), np.empty(len(keys), np.int64)
-        at[order] = self._keys[:-1].searchsorted(keys[order])  # In order, for the cache's sake.
-        return np.where(self._keys[at] == keys, self._ids[at], -1)
 
     def rows_of(self, shard: Learnt) -> Array:
         """The row of each of a shard's columns, or -1."""
@@ -78,7 +71,7 @@ def as_shard(learnt: Learnt, places: Array, classes: int) -> Learnt:
             np.ones(TABLES),
         ),
         weights=weights._replace(
-            slopes=_spread(weights.slopes, 1, places, classes),
+            slopes=_spread(weights.slopes, 3, places, classes),
             biases=_spread(weights.biases, 0, places, classes),
         ),
         sample=sample._replace(

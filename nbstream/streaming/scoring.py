@@ -14,7 +14,17 @@ import numpy as np
 from nbstream._native.calls import outlined
 from nbstream._native.jit import borrow, inlined, signed, unrolled
 from nbstream._native.memory import prefetch
-from nbstream._native.simd import double, lane, load, load_several, packed, single, store, summed
+from nbstream._native.simd import (
+    LANES,
+    double,
+    lane,
+    load,
+    load_several,
+    packed,
+    single,
+    store,
+    summed,
+)
 from nbstream.arrays import Array, record, zeros
 from nbstream.counting.maths import quick_log, softmax
 from nbstream.counting.tables import LASTING, RECENT, TABLES, class_shares
@@ -36,6 +46,7 @@ from nbstream.streaming.weights import (
     Weights,
     evidence_at,
     offsets_at,
+    slopes_at,
 )
 
 # A blend's inputs for one class. The first four split each head's score in two.
@@ -59,6 +70,7 @@ class Scratch(NamedTuple):
     evidence: Array  # term × class but the first × table, flat
     class_shares: Array  # (of the tables, of the pair in hand) × class × table
     sums: Array  # (evidence by table, two lanes of it times each head's offsets) × class × 4
+    slope_sums: Array  # head × class, and some to spare
     inputs: Array  # (each head, a blend) × class × INPUTS
     proba: Array  # (each head, the prompt blend) × class
     blend: Array  # INPUTS: the weights that gave the last answer
@@ -78,6 +90,7 @@ class Scratch(NamedTuple):
             zeros([width * classes * TABLES + _PADDING], np.float32),
             np.zeros((2, classes, TABLES), np.float32),
             np.zeros((2, classes, TABLES)),
+            np.zeros((HEADS, classes + LANES)),
             np.zeros((HEADS + 1, classes, INPUTS)),
             np.zeros((HEADS + 1, classes)),
             np.zeros(INPUTS),
@@ -157,11 +170,18 @@ def _damp_texts(terms: Array) -> int:
     return active_columns
 
 
-@inlined
-def _slopes(weights: Weights, term: np.void, label: int) -> Any:
-    """What a number adds to a class's score. Lane 2 · head has that head's."""
-    slopes = weights.slopes[term["column"]]
-    return (load(slopes, label * 2 * HEADS) - load(slopes, 0)) * term["z"]
+@unrolled
+def _sum_slopes(scratch: Scratch, weights: Weights, terms: int, classes: int) -> None:
+    """Add up what the numbers say of each class, four classes at a time."""
+    for label in range(0, classes, LANES):  # Lanes past the last class are never used.
+        population = recent = double(0)
+        for at in range(terms):
+            term = scratch.terms[at]
+            z, start = term["z"] * term["scale"], slopes_at(term["column"], 0, classes) + label
+            population = population + load(weights.slopes, start) * z
+            recent = recent + load(weights.slopes, start + 2 * classes) * z
+        store(scratch.slope_sums[POPULATION_HEAD], label, population)
+        store(scratch.slope_sums[RECENT_HEAD], label, recent)
 
 
 @unrolled
@@ -173,7 +193,7 @@ def _gather(model: Any, items: Array, inactive_too: bool, classes: int, span: in
     has_numbers = _list_terms(model, items, inactive_too, classes, span)
     terms, evidence = scratch.used[0], scratch.evidence
     for at in range((terms * (classes - 1) * TABLES + _PADDING - 1) // _PADDING * _PADDING):
-        evidence[at] = quick_log(abs(evidence[at]) + np.float32(1e-37))
+        evidence[at] = quick_log(evidence[at])
     for group in range(1, classes, span):
         label = min(group, classes - span)
         # float32 terms add exactly in float64, so the order of a record's keys does not matter.
@@ -190,17 +210,15 @@ def _gather(model: Any, items: Array, inactive_too: bool, classes: int, span: in
             offsets = offsets + packed(own * population, own * recent)
         store(scratch.sums, label * TABLES, plain)
         store(scratch.sums, (classes + label) * TABLES, offsets)
+    _sum_slopes(scratch, weights, terms if has_numbers and classes > 1 else 0, classes)
     for label in range(classes):
-        slopes = double(0)
-        for at in range(terms if has_numbers and label else 0):
-            term = scratch.terms[at]
-            slopes = slopes + _slopes(weights, term, label) * term["scale"]
         prior = quick_log(scratch.class_shares[0, label, LASTING])
         for head in range(HEADS):
             own = scratch.inputs[head, label]
             store(own, 0, load(scratch.sums, label * TABLES) * load(TABLES_USED, head * TABLES))
             own[OFFSETS] = scratch.sums[1, label, 2 * head] + scratch.sums[1, label, 2 * head + 1]
-            own[PRIOR], own[SLOPES] = prior, lane(slopes, 2 * head)
+            own[SLOPES] = scratch.slope_sums[head, label] - scratch.slope_sums[head, 0]
+            own[PRIOR] = prior
         recent_prior = quick_log(scratch.class_shares[0, label, RECENT]) - prior
         scratch.inputs[RECENT_HEAD, label, RECENT_PRIOR] = recent_prior
 
@@ -285,10 +303,11 @@ def shares_of(scratch: Scratch, weights: Weights, blended: Array, at: int, share
     classes, term, shares[0] = len(shares), scratch.terms[at], 0.0
     for label in range(1, classes):
         by_table = load(scratch.evidence, evidence_at(at, label, classes))
-        slopes, total = _slopes(weights, term, label), 0.0
+        slopes, total = weights.slopes[term["column"]], 0.0
         for head in range(HEADS if blended[RECENT_EVIDENCE] else 1):
             offset = summed(by_table * load(weights.offsets, offsets_at(term["column"], head)))
-            own = _weighed(weights.linear.weights[head], by_table, offset, lane(slopes, 2 * head))
+            slope = (slopes[head, 0, label] - slopes[head, 0, 0]) * term["z"] if term["z"] else 0.0
+            own = _weighed(weights.linear.weights[head], by_table, offset, slope)
             total += blended[2 * head] * own
         for table in range(BLENDED_TABLES):
             total += blended[FIRST_TABLE + table] * lane(by_table, table)

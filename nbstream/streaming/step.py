@@ -40,6 +40,9 @@ from nbstream.streaming.weights import (
 _GROWTH = 2.0 ** (1 / c.HALF_LIVES)
 _GROWTH_IN_A_RUN = _GROWTH ** (1 / np.array([c.SLOWDOWN_IN_A_RUN] * 2 + [1] * 2))
 _LASTING_ONLY = np.array([1, 1, 0, 0], np.float32)
+# Masks of the tables that count a whole record, and of those that count each of its residuals.
+_WHOLE = np.eye(TABLES)[[LASTING, RECENT]].sum(0)
+_BY_RESIDUAL = np.eye(TABLES)[[LASTING_RESIDUALS, RECENT_RESIDUALS]]
 
 
 @inlined
@@ -91,11 +94,11 @@ def _update(
             proba[other] = state.workspace.proba[other]
     else:
         blend(linear.weights[PROMPT_BLEND], inputs, proba)
-    note_loss(state.cusum, proba[label])
-    scorecard.note(state.card, proba, likeliest(proba, len(proba)), label, clock["now"])
+    choice = likeliest(proba, len(proba))
+    note_loss(state.cusum, scorecard.note(state.card, proba, choice, label, clock["now"]))
     share = tapered(1.0, c.LEAST_SHARE_FOLLOWED, c.SETTLING_AGE, clock["now"] - clock["epoch"])
     gain = quick_log((proba[label] + 0.01) / (scratch.proba[POPULATION_HEAD, label] + 0.01))
-    clock["recency_gain"] += (gain - clock["recency_gain"]) / c.GAIN_MEMORY
+    clock["recency_gain"] += (gain - clock["recency_gain"]) * (1 / c.GAIN_MEMORY)
     share = 1.0 if clock["recency_gain"] > c.WORTHWHILE_GAIN else share
     step_weight = weight * (share if proba[label] * len(proba) < c.SURPRISE else draw < share)
     if step_weight > 0:
@@ -137,10 +140,13 @@ def _advance(model: Any, label: int) -> None:
 def _count(model: Any, record: Row, items: Array, label: int, amounts: Any) -> None:
     state = borrow(model)
     tables.add_to_totals(state.tables, label, amounts)
+    is_plain = not (len(state.encoder.pairs) or state.encoder.has_phrases[0])
     for at in range(len(items)):
         item = items[at]
-        column, kind = state.encoder.columns.table[item["column"]], item["kind"]
         had_none = tables.add(state.tables, item["entry"], label, amounts)
+        if is_plain and not had_none:
+            continue
+        column, kind = state.encoder.columns.table[item["column"]], item["kind"]
         if kind == CATEGORY and (had_none or column["phrases"]):
             is_new = had_none and tables.is_only_with(state.tables, item["entry"], label)
             cell = record.cells[item["source"]]
@@ -155,11 +161,11 @@ def _observe(
 ) -> Any:
     """Count the record, and add it to the sample. Returns its row there."""
     state = borrow(model)
-    proba, sample, amounts = state.scratch.proba, state.sample, state.scratch.work[0]
-    amounts[LASTING] = amounts[RECENT] = 1.0
-    amounts[LASTING_RESIDUALS] = residual = 1 - proba[POPULATION_HEAD, label]
-    amounts[RECENT_RESIDUALS] = 1 - proba[PROMPT_BLEND, label]
-    added = single(load(amounts, 0) * load(state.tables.unit, 0) * weight)
+    proba, sample = state.scratch.proba, state.sample
+    residual, recent_residual = 1 - proba[POPULATION_HEAD, label], 1 - proba[PROMPT_BLEND, label]
+    amounts = load(_WHOLE, 0) + load(_BY_RESIDUAL, 0) * residual
+    amounts = amounts + load(_BY_RESIDUAL, TABLES) * recent_residual
+    added = single(amounts * load(state.tables.unit, 0) * weight)
     _count(model, record, items, label, added)
 
     place = sample.used[0]["rows"]
@@ -238,6 +244,8 @@ def step(state: State, model: Any, record: Row, label: int, weight: float, mode:
 
     gather(model, signed(0), width, weight < 0)
     score(scratch, state.weights)
+    if learn:  # Here, so that the processor works on it and on the answer at once.
+        set_proba(scratch, signed(POPULATION_HEAD))
     was_prompt = mode > 0 and _answer(model, record, mode, learn)
     if not learn:
         return DONE
@@ -250,7 +258,6 @@ def step(state: State, model: Any, record: Row, label: int, weight: float, mode:
     is_in_run = _extend_run(clock, state.card, label)
     is_mixed = not is_in_run and clock["recency_gain"] < c.WORTHWHILE_GAIN
     if is_foreseeable:
-        set_proba(scratch, signed(POPULATION_HEAD))
         _update(model, label, weight, draw, was_prompt, is_mixed)
     else:
         scratch.proba.fill(0)

@@ -61,7 +61,7 @@ class Weights(NamedTuple):
 
     linear: Linear  # The two heads, and the blend for prompt answers.
     offsets: Array  # column × head × 2 × table
-    slopes: Array  # column × class × head × 2: for a number's z, since bins alone are coarse
+    slopes: Array  # column × head × 2 × class: for a number's z, since bins alone are coarse
     biases: Array  # class × head × (for a record with no evidence, with some) × 2
 
     @classmethod
@@ -74,14 +74,14 @@ class Weights(NamedTuple):
         return cls(
             linear,
             np.zeros((0, HEADS, 2, TABLES), np.float32),
-            np.zeros((0, 0, HEADS, 2), np.float32),
+            np.zeros((0, HEADS, 2, 0), np.float32),
             np.zeros((0, HEADS, 2, 2), np.float32),
         )
 
     def with_class(self) -> Self:
         classes = len(self.biases) + 1
         return self._replace(
-            slopes=resized(self.slopes, classes, axis=1), biases=resized(self.biases, classes)
+            slopes=resized(self.slopes, classes, axis=3), biases=resized(self.biases, classes)
         )
 
     def with_room(self, columns: int) -> Self:
@@ -93,7 +93,7 @@ class Weights(NamedTuple):
         """Put one head back as it was before its first record."""
         for own, first in zip(self.linear, self.fresh().linear, strict=True):
             own[head] = first[head]
-        self.offsets[:, head] = self.slopes[:, :, head] = self.biases[:, head] = 0
+        self.offsets[:, head] = self.slopes[:, head] = self.biases[:, head] = 0
 
     def subset(self, columns: Array | slice) -> Self:
         return self._replace(offsets=self.offsets[columns], slopes=self.slopes[columns])
@@ -111,9 +111,15 @@ def offsets_at(column: int, head: int) -> int:
 
 
 @inlined
-def _adagrad(pair: Array, gradient: Any, rate: Any) -> None:
-    pair[1] = pair[1] * _SQUARES_KEPT + gradient * gradient + _TINY
-    pair[0] -= rate * gradient / np.sqrt(pair[1] + np.float32(1))
+def slopes_at(column: int, head: int, classes: int) -> int:
+    return (column * HEADS + head) * 2 * classes
+
+
+@inlined
+def _adagrad(weight: Any, squares: Any, gradient: Any, rate: Any) -> tuple[Any, Any]:
+    """A weight and its sum of squares, after one step."""
+    squares = squares * _SQUARES_KEPT + gradient * gradient + _TINY
+    return weight - rate * gradient / np.sqrt(squares + np.float32(1)), squares
 
 
 @inlined
@@ -196,7 +202,7 @@ def _adagrad_steps(
         error = (proba[other] - (other == label)) * weight
         errors[other] = error if abs(error) > 1e-9 else 0.0
         bias = weights.biases[other, head, min(columns, 1)]
-        _adagrad(bias, errors[other], np.float32(c.BIAS_RATE))
+        bias[0], bias[1] = _adagrad(bias[0], bias[1], errors[other], np.float32(c.BIAS_RATE))
     if not columns:
         return
 
@@ -211,9 +217,12 @@ def _adagrad_steps(
         store(weights.offsets, at, load(weights.offsets, at) - step)
         store(weights.offsets, at + TABLES, squares)
         if term["z"]:
+            own, z = weights.slopes[term["column"], np.uint64(head)], term["z"]
+            slopes, sums, rate = own[0], own[1], np.float32(c.SLOPE_RATE) * damping
             for other in range(classes):
-                slope = weights.slopes[term["column"], other, head]
-                _adagrad(slope, errors[other] * term["z"], np.float32(c.SLOPE_RATE) * damping)
+                slopes[other], sums[other] = _adagrad(
+                    slopes[other], sums[other], errors[other] * z, rate
+                )
 
 
 @outlined
