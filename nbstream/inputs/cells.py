@@ -10,7 +10,7 @@ from nbstream._native.jit import inlined, signed
 from nbstream._native.memory import load_word, move, store_word
 from nbstream.arrays import Array, record
 from nbstream.errors import InputError
-from nbstream.inputs.hashing import hash_bytes
+from nbstream.inputs.hashing import hash_bytes, hash_word
 
 # A name or a value. A string is a span of the chunk's bytes, and `key` is its hash. A number's
 # bits are in `key`. `size` also says which kind a cell is: see `is_string` and those after it.
@@ -115,11 +115,19 @@ def put_string(
     cell: np.void, seed: Any, source: Array, start: int, size: int, data: Array, filled: int
 ) -> int:
     """Copy a span of `source` to the end of `data`. Returns the new end."""
-    if size <= 8 and start + 8 <= len(source):
-        store_word(data, filled, load_word(source, start))
-    else:
-        move(data, filled, source, start, size)
+    if 0 < size <= 8 and start + 8 <= len(source):
+        spare = np.uint64(64 - 8 * size)
+        return put_word(cell, seed, load_word(source, start) << spare >> spare, size, data, filled)
+    move(data, filled, source, start, size)
     return claim_string(cell, seed, size, data, filled)
+
+
+@inlined
+def put_word(cell: np.void, seed: Any, word: Any, size: int, data: Array, filled: int) -> int:
+    """The same for a string of 1 to 8 bytes, which are the low ones of `word`."""
+    store_word(data, filled, word)
+    cell["key"], cell["start"], cell["size"] = hash_word(seed, word, size), filled, size
+    return filled + size
 
 
 @inlined

@@ -42,6 +42,11 @@ def _add(
         return
     if depth > DEEPEST:
         raise InputError(f"feature {name!r:.80} is nested over {DEEPEST} deep")
+    is_plain_list = type(value) is list and value and SCALARS.issuperset(map(type, value))
+    if is_plain_list and depth < DEEPEST and name not in flat:  # This spares a call for each item.
+        check_length(name, len(value))
+        flat[name] = value.copy()
+        return
     if type(value) not in SCALARS:
         if type(value) is dict or isinstance(value, Mapping):
             is_simple = not (in_list or ignored or depth == DEEPEST)  # This spares most calls.

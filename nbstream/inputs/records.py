@@ -16,7 +16,6 @@ from nbstream._native.memory import (
     load_word,
     move,
     prefetch,
-    store_word,
 )
 from nbstream.arrays import Array
 from nbstream.errors import InputError, RecordError
@@ -32,11 +31,12 @@ from nbstream.inputs.cells import (
     is_string,
     put_number,
     put_string,
+    put_word,
 )
 from nbstream.inputs.counts import gathered
-from nbstream.inputs.hashing import column_key, hash_word
+from nbstream.inputs.hashing import column_key
 from nbstream.inputs.names import INT_TAG, pack_name, packed_string
-from nbstream.inputs.nested import flattened
+from nbstream.inputs.nested import SCALARS, flattened
 from nbstream.inputs.parsing import has_combining_marks
 from nbstream.inputs.roles import Roles
 from nbstream.inputs.values import cell_value
@@ -44,16 +44,20 @@ from nbstream.status import TOO_LARGE, UNUSUAL
 
 Record = Mapping[Any, Any]
 
+_READ_BY_KERNEL = SCALARS | {bytes}
 _BYTES_PER_CELL = 32
 _LONGEST_HEADER = 48  # Bytes, of a str that holds ASCII.
 
 
+def _flat(x: Record, roles: Roles) -> dict[Any, Any]:
+    if type(x) is not dict and not isinstance(x, Mapping):
+        raise InputError(f"a record must be a dict of features, not a {type(x).__name__}")
+    return flattened(x, roles.ignore)
+
+
 def converted(x: Record, roles: Roles) -> dict[bytes, Any]:
     """Flat, with packed names and `cell_value`s, or an error that names the feature at fault."""
-    if not isinstance(x, Mapping):
-        raise InputError(f"a record must be a dict of features, not a {type(x).__name__}")
-    flat = flattened(x, roles.ignore)
-    flat = gathered(flat, roles) if roles.counts else flat
+    flat = gathered(_flat(x, roles), roles) if roles.counts else _flat(x, roles)
     cells, special = {}, roles.strings.union(roles.time) if roles.time else roles.strings
     for name, value in flat.items():
         # The kernel reads these just as `cell_value` would, and far sooner.
@@ -62,6 +66,21 @@ def converted(x: Record, roles: Roles) -> dict[bytes, Any]:
             value = cell_value(name, value, roles)
         cells[packed_string(name) if type(name) is str else pack_name(name)] = value
     return cells
+
+
+def simplified(x: Record, roles: Roles) -> tuple[dict[Any, Any], bool]:
+    """What to send the kernel in place of an UNUSUAL record, and whether that is `converted`.
+
+    Most often it is enough to flatten it, and to convert its few lists and times.
+    """
+    if not roles.time and not roles.counts:
+        flat = _flat(x, roles)
+        others = [name for name, value in flat.items() if type(value) not in _READ_BY_KERNEL]
+        for name in others:
+            flat[name] = cell_value(name, flat[name], roles)
+        if others or flat.keys() != x.keys():
+            return flat, False
+    return converted(x, roles), True
 
 
 def chunk_for(cells: int, rows: int) -> Chunk:
@@ -84,9 +103,7 @@ def _put_content(cell: np.void, seed: Any, string: int, data: Array, filled: int
     if 0 < size <= 8 and 8 <= address - string <= _LONGEST_HEADER:
         # It follows its object's header, so the word that ends with it lies within the object.
         word = load_word(array_at(address + size - 8, 8, np.uint8), 0) >> np.uint64(64 - 8 * size)
-        store_word(data, filled, word)
-        cell["key"], cell["start"], cell["size"] = hash_word(seed, word, size), filled, size
-        return filled + size
+        return put_word(cell, seed, word, size, data, filled)
     move(data, filled, array_at(address, size, np.uint8), 0, size)
     return claim_string(cell, seed, size, data, filled)
 
@@ -265,8 +282,9 @@ class RecordBatch:
                     )
                     if status != -UNUSUAL:
                         break
-                    converted_row = self._rows + row
-                    records[converted_row] = converted(records[converted_row], roles)
+                    at = self._rows + row
+                    records[at], is_converted = simplified(records[at], roles)
+                    converted_row = at if is_converted else -1
             except InputError as error:
                 raise RecordError(self._rows + row, str(error)) from None
             if row:

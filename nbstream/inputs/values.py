@@ -27,6 +27,7 @@ from nbstream.inputs.roles import Roles
 
 # Some systems save é as e and an accent, and Korean and Japanese likewise. See `is_decomposed`.
 _COMBINING = re.compile("[\u0300-\u036f\u1140-\u11ff\u3099\u309a]")
+_TIMES = datetime.date, datetime.time
 
 
 def is_missing(value: object) -> bool:
@@ -57,10 +58,12 @@ def check_size(column: Hashable, size: int) -> None:
 
 def as_text(column: Hashable, value: object) -> str:
     """Any single value as the string that it is as a category. Empty if it is missing."""
-    if isinstance(value, str) and not isinstance(value, enum.Enum):
+    if type(value) is str or (isinstance(value, str) and not isinstance(value, enum.Enum)):
         return value
     if is_missing(value):
         return ""
+    if isinstance(value, _TIMES):
+        return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, enum.Enum):
         return as_text(column, value.value)
     if isinstance(value, bool | np.bool_):
@@ -73,8 +76,6 @@ def as_text(column: Hashable, value: object) -> str:
         return as_text(column, pd.array([value])[0])
     if isinstance(value, numbers.Real | decimal.Decimal):
         return "" if value != value else format_number(value)
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, datetime.timedelta):
         return msgspec.to_builtins(datetime.timedelta(seconds=value.total_seconds()))
     pandas = sys.modules.get("pandas")
@@ -116,6 +117,8 @@ def cell_value(column: Hashable, value: Any, roles: Roles) -> float | bytes | No
         content = _utf8(value, roles)
     elif type(value) is int and abs(value) < 2**63 and column not in roles.strings:
         return float(value)
+    elif type(value) is datetime.datetime:
+        content = as_text(column, value).encode()
     elif is_list(value):
         is_flat = type(value) is list and list not in map(type, value)
         items = value if is_flat else flattened({column: value}).get(column, ())

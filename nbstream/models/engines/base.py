@@ -204,7 +204,8 @@ class Engine(Generic[S]):
         while status:
             if status == UNUSUAL:
                 x = {key: x[key] for key in reading if key in x} if reading else x
-                x, reading = records.converted(x, self.roles), True
+                x, is_converted = records.simplified(x, self.roles)
+                reading = is_converted or None
                 if weight > 0:  # Nested keys show only now.
                     self.check_width(len(x))
             else:
