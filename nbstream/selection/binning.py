@@ -14,6 +14,7 @@ from nbstream.streaming.sample import Sample, span_of
 from nbstream.streaming.state import State
 
 _ROWS_CHECKED, _ENOUGH_TO_SPLIT = 1000, 8
+_ROWS_SCREENED = 200  # Between selections, these say whether a whole check is called for.
 # A column is cut anew if one bin outweighs two neighbours by this much. A clear margin keeps steady
 # data from shuffling its bins for ever. It is narrower when a new class has just come in a run.
 _MARGIN, _STRICT_MARGIN = 4.0, 1.5
@@ -222,9 +223,13 @@ def uneven_columns(state: State, is_strict: bool) -> Array:
     sample, table = state.sample, state.encoder.columns.live()
     if not sample.used["numbers"][0]:
         return np.zeros(len(table), bool)
-    places, weights = _rows(state, _ROWS_CHECKED)
-    margin = _STRICT_MARGIN if is_strict else _MARGIN
-    return _check(sample, places, weights, state.encoder.vocabulary.entries, table, margin)
+    margin, entries = _STRICT_MARGIN if is_strict else _MARGIN, state.encoder.vocabulary.entries
+    clock = state.clock[0]
+    if not is_strict and state.age() > sample.window and clock["now"] < clock["next_selection"]:
+        uneven = _check(sample, *_rows(state, _ROWS_SCREENED), entries, table.copy(), margin)
+        if not uneven.any():
+            return uneven
+    return _check(sample, *_rows(state, _ROWS_CHECKED), entries, table, margin)
 
 
 def _rows(state: State, rows: int) -> tuple[Array, Array]:

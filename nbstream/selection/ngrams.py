@@ -83,20 +83,22 @@ def paying_columns(encoder: Encoder, tables: Tables, now: int) -> list[Hashable]
     if now < _FEWEST_VALUES or not is_due.any():
         return []
     table["next_trial"][is_due] = now + min(now, _LONGEST_WAIT)
-    is_due &= np.isin(table["role"], [UNDECIDED, CODES]) & ~table["marked"] & (table["source"] == 0)
+    is_due &= (table["role"] == UNDECIDED) | (table["role"] == CODES)
+    is_due &= ~table["marked"] & (table["source"] == 0)
     is_due &= entries["standing"][table["entry"]] != TEXT
+    if not is_due.any():
+        return []
     is_due &= ~np.isin(encoder.column_keys(), table["source"][encoder.ngram_columns])
     categories = np.flatnonzero(entries["kind"] == CATEGORY)
     rows, found = entries["column"][categories], []
-    per_record = tables.totals[:, LASTING].sum() / now
-    for row in np.flatnonzero(is_due & (np.bincount(rows, minlength=len(table)) >= _FEWEST_VALUES)):
-        own = categories[rows == row]
-        counts = tables.counts[own, :, LASTING]
-        # Good and Turing: the share of records whose value came once is the chance of a new one.
-        new_share = (counts.sum(1) < 1.5 * per_record).sum() * per_record / max(counts.sum(), 1e-30)
-        if new_share < (_YOUNG_NEW_SHARE if now < _YOUNG else _LEAST_NEW_SHARE):
-            continue
-        own, labels = own[-_MOST_VALUES:], counts[-_MOST_VALUES:].argmax(1)
+    per_record = max(tables.totals[:, LASTING].sum() / now, 1e-30)
+    held = np.einsum("ec->e", tables.counts[: len(entries), :, LASTING])[categories] / per_record
+    values, once, records = (np.bincount(rows, own, len(table)) for own in (None, held < 1.5, held))
+    # Good and Turing: the share of records whose value came once is the chance of a new one.
+    is_due &= once >= records * (_YOUNG_NEW_SHARE if now < _YOUNG else _LEAST_NEW_SHARE)
+    for row in np.flatnonzero(is_due & (values >= _FEWEST_VALUES)):
+        own = categories[rows == row][-_MOST_VALUES:]
+        labels = tables.counts[own, :, LASTING].argmax(1)
         # Classes are renumbered by how common they are, and the rarest become one.
         ranks = (-np.bincount(labels)).argsort(kind="stable").argsort()
         starts, sizes = entries["name_start"][own], entries["name_size"][own]
