@@ -1,7 +1,7 @@
 """`nbstream predict`."""
 
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from nbstream.io.readers.blocks import as_records
 from nbstream.io.reasons import reasons
 from nbstream.io.writers import PredictionWriter
 from nbstream.models.classifier import Classifier
+from nbstream.models.engines.base import Answers
 from nbstream.models.loading import load
 
 _ROWS_COMPARED = 1000  # Of each block.
@@ -75,6 +76,32 @@ def _case_folded(model: Classifier, X: Any) -> Any:
     return rows
 
 
+def _answered(
+    model: Classifier, source: Source, options: ModelOptions, explain: bool, fold_case: bool
+) -> Generator[tuple[Answers, Sequence[int], dict[str, Any] | None], None, None]:
+    """Each block's answers, its rows' lines, and its reasons if they are wanted."""
+    known, is_first, checked = set(model.columns), True, None
+    # A model of word counts knows a column for none of its words.
+    is_counting = model._engine.roles.counts
+    is_wanted: Callable[[str], bool] = (lambda name: True) if is_counting else known.__contains__
+    # Where a model has only seen strings, "7" is one more of them.
+    hints, noted = options.hints(model), set[Hashable]()
+    hints = hints._replace(strings={*hints.strings, *hints.words}, is_wanted=is_wanted)
+    with source.read_ahead(source.blocks(hints, eager=True)) as blocks:
+        for whole in blocks:
+            if whole.file != checked and not is_counting:
+                _check_columns(whole, model.columns)
+                checked = whole.file
+            for block in map(whole.part, whole.spans(len(model.classes))):
+                X = block.only(is_wanted)
+                with locating_errors(block):
+                    X = _case_folded(model, X) if fold_case else X
+                    answers = model.answer_many(X)
+                _note_unseen(model, X, is_first, noted)
+                is_first = False
+                yield answers, block.numbers, reasons(model, X, answers) if explain else None
+
+
 def predict_file(
     model_path: Path,
     source: Source,
@@ -89,38 +116,19 @@ def predict_file(
     if not model.classes:
         raise InputError(f"{model_path} has learnt no labels yet")
     options.check_costs(model.classes)
-    known, records, checked = set(model.columns), 0, None
-    # A model of word counts knows a column for none of its words.
-    is_counting = model._engine.roles.counts
-    is_wanted: Callable[[str], bool] = (lambda name: True) if is_counting else known.__contains__
-    # Where a model has only seen strings, "7" is one more of them.
-    hints, noted = options.hints(model), set[Hashable]()
-    hints = hints._replace(strings={*hints.strings, *hints.words}, is_wanted=is_wanted)
+    records = 0
     with (
         replacing(output) if output else nullcontext(sys.stdout.buffer) as file,
         terminal.progress_bar() as show,
-        source.read_ahead(source.blocks(hints, eager=True)) as blocks,
+        # Writing the numbers out takes as long as working them out, so it has its own thread.
+        source.read_ahead(_answered(model, source, options, explain, fold_case)) as parts,
     ):
         writer = PredictionWriter(file, model.classes, source.options.skip_bad_rows)
-        for whole in blocks:
-            if whole.file != checked and not is_counting:
-                _check_columns(whole, model.columns)
-                checked = whole.file
-            for block in map(whole.part, whole.spans(len(model.classes))):
-                X = block.only(is_wanted)
-                with locating_errors(block):
-                    X = _case_folded(model, X) if fold_case else X
-                    answers = model.answer_many(X)
-                _note_unseen(model, X, not records, noted)
-                writer.write(
-                    answers.proba,
-                    answers.choices,
-                    block.numbers,
-                    reasons(model, X, answers) if explain else None,
-                )
-                file.flush()
-                records += len(block.numbers)
-                show(records, source.progress)
+        for answers, lines, more in parts:
+            writer.write(answers.proba, answers.choices, lines, more)
+            file.flush()
+            records += len(lines)
+            show(records, source.progress)
         if not records:
             raise InputError(f"{source.name} has no records")
     note_skipped(source)

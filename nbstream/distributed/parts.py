@@ -10,7 +10,7 @@ from typing import NamedTuple
 from nbstream.io.readers import Block, Source
 from nbstream.io.readers.csv_rows import CsvRows
 from nbstream.io.readers.json_rows import json_blocks
-from nbstream.io.readers.lines import LONGEST_ROW, whole_lines
+from nbstream.io.readers.lines import CSV_PIECE, JSON_PIECE, LONGEST_ROW, whole_lines
 from nbstream.io.readers.options import ReadingOptions
 from nbstream.io.readers.paths import DataFile
 
@@ -107,10 +107,10 @@ class PartSource(Source):
         if self._part.end is None:
             return super()._read(opened, eager)
         blocks = (
-            json_blocks(self._pieces(LONGEST_ROW // 4), 0, self._bad_row, self.stop)
+            json_blocks(self._pieces(JSON_PIECE), 0, self._bad_row, self.stop)
             if self._part.file.format == "json"
             else CsvRows(
-                whole_lines(self._pieces(LONGEST_ROW), self.stop), self.options, self._bad_row
+                whole_lines(self._pieces(CSV_PIECE), self.stop), self.options, self._bad_row
             )
         )
         return ((block, 0.0) for block in blocks)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 LONGEST_ROW = 1 << 22  # Bytes.
+# A piece takes many times its size once it is parsed, and several are in hand at once.
+CSV_PIECE, JSON_PIECE = 1 << 21, 1 << 20
 
 
 class RowError(Exception):

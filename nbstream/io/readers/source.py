@@ -18,7 +18,7 @@ from nbstream.io.readers.blocks import Block, as_records
 from nbstream.io.readers.cell_types import CellTypes, Hints, starts_with_units
 from nbstream.io.readers.csv_rows import CsvRows
 from nbstream.io.readers.json_rows import json_blocks
-from nbstream.io.readers.lines import LONGEST_ROW, RowError, utf8_pieces, whole_lines
+from nbstream.io.readers.lines import CSV_PIECE, JSON_PIECE, RowError, utf8_pieces, whole_lines
 from nbstream.io.readers.options import ReadingOptions
 from nbstream.io.readers.parquet_rows import parquet_blocks
 from nbstream.io.readers.paths import READABLE, DataFile, data_files
@@ -130,7 +130,7 @@ class Source:
             yield from parquet_blocks(stream)
             return
         if file.format == "json":
-            pieces = utf8_pieces(stream, options.encoding, LONGEST_ROW // 4)
+            pieces = utf8_pieces(stream, options.encoding, JSON_PIECE)
             blocks = json_blocks(pieces, options.skip_lines, self._bad_row, self.stop)
         else:
             if file.format == "excel":
@@ -139,7 +139,7 @@ class Source:
                 pieces = sheet_as_csv(stream, options.sheet, options.decimal)
                 options = replace(options, delimiter=",", quoting="csv")
             else:
-                pieces = whole_lines(utf8_pieces(stream, options.encoding, LONGEST_ROW), self.stop)
+                pieces = whole_lines(utf8_pieces(stream, options.encoding, CSV_PIECE), self.stop)
             blocks = CsvRows(pieces, options, self._bad_row, file.format == "excel")
         for block in blocks:
             yield block, raw.tell() / file.size if file.size and not raw.closed else 1.0
