@@ -1,6 +1,6 @@
-"""What merging costs, in accuracy and in time, and `nbstream learn` beside Vowpal Wabbit.
+"""What merging costs, in accuracy and in time.
 
-python benchmarks/merging.py [--data FOLDER] [accuracy] [cost] [learn]
+python benchmarks/merging.py [--data FOLDER] [accuracy] [cost]
 
 The part `accuracy` needs the folder of public data sets.
 """
@@ -9,7 +9,6 @@ import argparse
 import copy
 import json
 import sys
-import tempfile
 import time
 from functools import partial, reduce
 from pathlib import Path
@@ -131,53 +130,12 @@ def cost() -> None:
         print()
 
 
-def learn(repeats: int) -> None:
-    """Whole processes. Start-up is left out by taking away the time of a tiny file."""
-    import resource
-
-    from speed import FEW, FILE_ROWS, run_nbstream, run_vw, write_files
-    from timing import python, timed
-    from workloads import categorical_table
-
-    def run_learn(stem: Path) -> None:
-        python("-m", "nbstream", "learn", f"{stem}.csv", "--label", "label", "--model", stem)
-        stem.unlink()
-
-    def seconds(run, stem: Path) -> np.ndarray:
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        wall = timed(lambda: run(stem))[0]
-        return np.array([wall, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before])
-
-    runners = {
-        "nbstream learn": run_learn,
-        "nbstream run": run_nbstream,
-        "Vowpal Wabbit, c7=v12": partial(run_vw, "usual"),
-        "Vowpal Wabbit, 7v12": partial(run_vw, "terse"),
-    }
-    with tempfile.TemporaryDirectory() as folder:
-        table, stems = categorical_table(FILE_ROWS), [Path(folder, "whole"), Path(folder, "tiny")]
-        write_files(table, stems[0])
-        write_files(table[:FEW], stems[1])
-        run_learn(stems[1])  # Compiles, if need be.
-        trials = [
-            [[seconds(run, stem) for stem in stems] for run in runners.values()]
-            for _ in range(repeats)
-        ]
-    whole, tiny = np.min(trials, 0).swapaxes(0, 1)
-    costs = (whole - tiny) / (FILE_ROWS - FEW) * 1e6
-    title = f"A file of 20 categories, best of {repeats}"
-    print(f"\n{title:<38}{'µs a row':>9}{'÷ ours':>8}{'CPU µs':>8}{'start-up, s':>13}")
-    for name, (wall, cpu), start in zip(runners, costs, tiny[:, 0], strict=True):
-        print(f"  {name:<36}{wall:>9.2f}{wall / costs[0, 0]:>8.2f}{cpu:>8.2f}{start:>13.1f}")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*")
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
-    parts = {"cost": cost, "learn": partial(learn, options.repeats)}
+    parts = {"cost": cost}
     if options.data:
         parts["accuracy"] = partial(accuracy, options.data)
     for name in options.parts or parts:

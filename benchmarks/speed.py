@@ -6,7 +6,6 @@ Kafka has its own script. The part `mail` needs the folder of public data sets.
 """
 
 import argparse
-import json
 import tempfile
 import tracemalloc
 from collections.abc import Iterable
@@ -14,100 +13,23 @@ from functools import partial
 from pathlib import Path
 
 import applications
-import duckdb
+import commands
+import kinds
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import ruptures
-from pyarrow import csv
 from river import linear_model, naive_bayes
 from sklearn import feature_selection
 from sklearn import naive_bayes as sk
-from timing import per, python, race, timed
+from timing import per, race, timed
 from workloads import categorical_table, numeric_table
 
 from nbstream import StreamingNB, load, select_features
-from nbstream.io.readers import Source
 from nbstream.io.synthetic import draw
 from nbstream.selection.choice import choose
 
-FILE_ROWS, FRAME_ROWS, DICT_ROWS, FEW = 4_000_000, 2_000_000, 50_000, 2_000
-
-
-def write_files(table: pa.Table, stem: Path) -> None:
-    csv.write_csv(table, f"{stem}.csv", csv.WriteOptions(quoting_style="none"))
-    label, names = (
-        pc.if_else(pc.equal(table["label"], "yes"), "1 |", "-1 |"),
-        table.column_names[:-1],
-    )
-    # VW's time follows the length of its lines, so it gets the shortest as well as the usual.
-    for style, prefixes in {
-        "terse": map("{:x}".format, range(len(names))),
-        "usual": map("{}=".format, names),
-    }.items():
-        features = [
-            pc.binary_join_element_wise(prefix, table[name], "")
-            for prefix, name in zip(prefixes, names, strict=True)
-        ]
-        lines = pa.table({"line": pc.binary_join_element_wise(label, *features, " ")})
-        csv.write_csv(
-            lines, f"{stem}.{style}", csv.WriteOptions(quoting_style="none", include_header=False)
-        )
-
-
-def run_nbstream(stem: Path) -> float:
-    return json.loads(python("-m", "nbstream", "run", f"{stem}.csv", "--label", "label", "--json"))[
-        "error"
-    ]
-
-
-def run_vw(style: str, stem: Path) -> float:
-    arguments = ["-d", f"{stem}.{style}", "--loss_function", "logistic", "--binary"]
-    text = python(
-        "-c", f"import vowpalwabbit; vowpalwabbit.Workspace(arg_list={arguments}).finish()"
-    )
-    return float(text.split("average loss = ")[1].split()[0])
-
-
-def files(folder: Path) -> None:
-    """Whole processes. Start-up is left out by taking away the time of a tiny file."""
-    table, whole, tiny = categorical_table(FILE_ROWS), folder / "whole", folder / "tiny"
-    write_files(table, whole)
-    write_files(table[:FEW], tiny)
-    run_nbstream(tiny)  # Compiles, if need be.
-
-    def without_start_up(run):
-        seconds, error = timed(lambda: run(whole))
-        return (seconds - timed(lambda: run(tiny))[0]) / (FILE_ROWS - FEW), error
-
-    runners = {
-        "nbstream run": run_nbstream,
-        "Vowpal Wabbit, c7=v12": partial(run_vw, "usual"),
-        "Vowpal Wabbit, 7v12": partial(run_vw, "terse"),
-    }
-    race(
-        "A file of 20 categories, a row",
-        {name: partial(without_start_up, run) for name, run in runners.items()},
-        5,
-    )
-    race(
-        "Start-up and 2,000 rows",
-        {name: per(1, partial(run, tiny)) for name, run in runners.items()},
-        1,
-    )
-    query = f"select * from read_csv('{whole}.csv', all_varchar=true)"
-    readers = {
-        "our reader, on Arrow": lambda: sum(1 for _ in Source(f"{whole}.csv").blocks()),
-        "DuckDB": lambda: sum(
-            1 for _ in duckdb.connect(config={"threads": 1}).sql(query).to_arrow_reader(50_000)
-        ),
-    }
-    race(
-        "Reading that file on one core, a row",
-        {name: per(FILE_ROWS, read) for name, read in readers.items()},
-        1,
-    )
+FRAME_ROWS, DICT_ROWS, FEW = 2_000_000, 50_000, 2_000
 
 
 def loop(model, rows: Iterable[dict], labels: list) -> float:
@@ -256,7 +178,15 @@ if __name__ == "__main__":
     options = parser.parse_args()
     parts = {
         part.__name__: part
-        for part in (files, dicts, frames, wide, selection, applications.ranking)
+        for part in (
+            commands.files,
+            dicts,
+            frames,
+            kinds.kinds,
+            wide,
+            selection,
+            applications.ranking,
+        )
     }
     if options.data:
         parts["mail"] = partial(applications.mail, options.data)
