@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from nbstream.errors import InputError, ModelFileError, NBStreamError
 
 if TYPE_CHECKING:
+    from nbstream.atomic import locked
     from nbstream.io.readers import read_records
     from nbstream.models.estimators.classifier import NBClassifier as NBClassifier
     from nbstream.models.estimators.selector import FeatureSelector as FeatureSelector
@@ -24,6 +25,7 @@ __all__ = [
     "StreamingNB",
     "from_bytes",
     "load",
+    "locked",
     "read_records",
     "select_features",
 ]
@@ -33,6 +35,7 @@ _HOMES = {
     "StreamingNB": "models.streaming",
     "NaiveBayes": "models.naive_bayes",
     "load": "models.loading",
+    "locked": "atomic",
     "from_bytes": "models.loading",
     "select_features": "models.fixed_table",
     "NBClassifier": "models.estimators.classifier",

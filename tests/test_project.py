@@ -53,7 +53,8 @@ def test_imports_point_one_way():
                 assert not node.module.startswith(tuple(f"nbstream.{name}" for name in above)), path
 
 
-def test_help_loads_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "nbstream", "--help"]
+@pytest.mark.parametrize("script", ["nbstream", "nbstream-spam", "nbstream-feed"])
+def test_help_loads_no_heavy_library(script):
+    command = [sys.executable, "-X", "importtime", Path(sys.executable).with_name(script), "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert not re.search(r"\| +(numba|pyarrow|pandas|numpy)$", done.stderr, re.MULTILINE)

@@ -1,6 +1,7 @@
 """`nbstream-feed`. Each command imports what it needs late, so `--help` is quick."""
 
 import codecs
+import contextlib
 import json
 import logging
 import sys
@@ -13,7 +14,7 @@ import typer
 from typer import Argument, Option
 
 import nbstream
-from nbstream.cli.options import with_reading_options
+from nbstream.cli import options as shared
 from nbstream_feed.messages import Click, Impression, Request
 
 T = TypeVar("T")
@@ -46,7 +47,7 @@ def _messages(path: Path, kind: type[T]) -> Iterator[T]:
                 raise nbstream.InputError(f"{path}, line {number}: {error}") from None
 
 
-def _load(path: Path) -> nbstream.StreamingNB:
+def _load(path: Path) -> "nbstream.StreamingNB":
     model = nbstream.load(path)
     if not isinstance(model, nbstream.StreamingNB) or set(model.classes) - {0, 1}:
         raise nbstream.InputError(f"{path} is not a feed's model: a StreamingNB of 1 and 0")
@@ -60,7 +61,7 @@ def _log_progress() -> None:
 
 
 @app.command()
-@with_reading_options
+@shared.with_reading_options
 def replay(
     files: Annotated[list[str], Argument(help="Ratings or clicks, as `nbstream run` reads them.")],
     reading: dict[str, Any],
@@ -74,13 +75,14 @@ def replay(
 
     if scores and scores.resolve() in {Path(path).resolve() for path in [*files, model] if path}:
         raise nbstream.InputError(f"--scores would overwrite {scores}")
-    learner = _load(model) if model and model.exists() else new_model()
-    rows = read_rows(files, reading)
-    found = by_page(learner, rows, page) if page > 1 else by_row(learner, rows)
-    if scores:
-        scores.write_text("".join(f"{score:.10g}\n" for score in found.scores))
-    if model:
-        learner.save(model)
+    with nbstream.locked(model) if model else contextlib.nullcontext():
+        learner = _load(model) if model and model.exists() else new_model()
+        rows = read_rows(files, reading)
+        found = by_page(learner, rows, page) if page > 1 else by_row(learner, rows)
+        if scores:
+            scores.write_text("".join(f"{score:.10g}\n" for score in found.scores))
+        if model:
+            learner.save(model)
     print(f"Rows: {len(found.labels):,}")
     if found.labels and (auc := found.auc(found.scores)) is not None:
         print(f"AUC within a {'page' if page > 1 else 'user'}: {auc:.4f}")
@@ -109,8 +111,10 @@ def serve(
     model: Annotated[Path | None, Argument(help="A model file, which may be replaced.")] = None,
     kafka: Annotated[bool, Option("--kafka", help="Follow the learner on Kafka instead.")] = False,
     config: Config = None,
-    host: Annotated[str, Option(help="Beyond loopback, it needs NBSTREAM_TOKEN.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    host: shared.Host = "127.0.0.1",
+    port: shared.Port = 8000,
+    token_file: shared.TokenFile = None,
+    max_body_bytes: shared.MaxBodyBytes = 1_000_000,
     explore: Explore = EXPLORE,
     seed: Seed = 0,
 ) -> None:
@@ -129,7 +133,14 @@ def serve(
     # So that no request waits for a kernel to load.
     answer(_load(model) if model else new_model(), Request(0, {}, [{"item_id": 0}]))
     route = serving.Route("/rank", Request, answer, "Put a user's items in order")
-    serving.serve(model or Settings.load(config), host=host, port=port, routes=[route])
+    serving.serve(
+        model or Settings.load(config),
+        host=host,
+        port=port,
+        token=shared.token_in(token_file),
+        max_body_bytes=max_body_bytes,
+        routes=[route],
+    )
 
 
 @app.command("evaluate")

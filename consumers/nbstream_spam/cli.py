@@ -175,7 +175,7 @@ def on_kafka(
     from nbstream_spam.on_kafka import hooks
 
     _log_from("nbstream.kafka")
-    settings = kafka.Settings.load(config, max_message_bytes=1 << 26)
+    settings = kafka.Settings.load(config, defaults={"max_message_bytes": 1 << 26})
     if role == "predict":
         kafka.predict(settings, hooks(budget, authserv_id))
     else:

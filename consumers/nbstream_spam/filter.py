@@ -1,9 +1,9 @@
 """The shared model, the reports that teach it, and each user's own taste on top.
 
-from __future__ import annotations  # So that `--help` does not load the model's code.
-
 A user's taste is their corrections, looked up by sender in the database, so it takes no memory.
 """
+
+from __future__ import annotations  # So that `--help` does not load the model's code.
 
 import functools
 from collections.abc import Sequence

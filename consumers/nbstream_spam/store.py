@@ -1,11 +1,11 @@
 """A model on disk that any number of processes teach at once, and that a kill cannot harm.
 
-from __future__ import annotations  # So that `--help` does not load the model's code.
-
 A change is committed to a journal in SQLite, and only then made to the model in memory. Every
 process applies the same journal in the same order. The model file is a snapshot, and its hash
 says how much of the journal it holds.
 """
+
+from __future__ import annotations  # So that `--help` does not load the model's code.
 
 import contextlib
 import hashlib

@@ -33,6 +33,16 @@ Time = Annotated[
 Numeric = Annotated[list[str] | None, Option(help="A column of numbers, however written.")]
 Missing = Annotated[list[str] | None, Option(help="A value that means missing, such as NA.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead.")]
+Host = Annotated[
+    str, Option(envvar="NBSTREAM_HTTP_HOST", help="Beyond loopback, it needs a token.")
+]
+Port = Annotated[
+    int, Option(min=0, max=65535, envvar="NBSTREAM_HTTP_PORT", help="0 takes any free one.")
+]
+TokenFile = Annotated[
+    Path | None, Option(help="Holds the bearer token, in place of NBSTREAM_TOKEN.")
+]
+MaxBodyBytes = Annotated[int, Option(min=1, help="The largest request.")]
 Report = Annotated[Path | None, Option(help="Write an HTML report here.")]
 Top = Annotated[int, Option(min=0, help="How many features to list.")]
 
@@ -116,6 +126,10 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     gathering.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     gathering.__annotations__ = {own.name: own.annotation for own in parameters}
     return gathering
+
+
+def token_in(file: Path | None) -> str | None:
+    return file.read_text("utf-8-sig", "replace").strip() if file else None
 
 
 def model_options(context: Context) -> "ModelOptions":

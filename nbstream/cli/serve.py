@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
 from nbstream.cli import kafka, terminal
+from nbstream.cli import options as shared
 from nbstream.errors import InputError
 
 _KAFKA_OPTIONS = "config", "bootstrap", "client", "name", "set", "property"
@@ -19,16 +20,10 @@ def serve(
     model: Annotated[
         Path | None, Argument(help="A model file. Leave it out to follow a learner on Kafka.")
     ] = None,
-    host: Annotated[
-        str, Option(envvar="NBSTREAM_HTTP_HOST", help="Beyond loopback, it needs a token.")
-    ] = "127.0.0.1",
-    port: Annotated[
-        int, Option(min=0, max=65535, envvar="NBSTREAM_HTTP_PORT", help="0 takes any free one.")
-    ] = 8000,
-    token_file: Annotated[
-        Path | None, Option(help="Holds the bearer token, in place of NBSTREAM_TOKEN.")
-    ] = None,
-    max_body_bytes: Annotated[int, Option(min=1, help="The largest request.")] = 1_000_000,
+    host: shared.Host = "127.0.0.1",
+    port: shared.Port = 8000,
+    token_file: shared.TokenFile = None,
+    max_body_bytes: shared.MaxBodyBytes = 1_000_000,
     config: kafka.Config = None,
     bootstrap: kafka.Bootstrap = None,
     client: kafka.Client = None,
@@ -52,6 +47,6 @@ def serve(
         model or kafka.settings_from(context),
         host=host,
         port=port,
-        token=token_file.read_text("utf-8-sig", "replace").strip() if token_file else None,
+        token=shared.token_in(token_file),
         max_body_bytes=max_body_bytes,
     )

@@ -125,9 +125,14 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=
         return cleaned
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str] | None = None, **options: Any) -> Self:
-        """From a TOML file, then the environment, then any options that are not None."""
-        layers = [_from_file(path) if path else {}, _from_environment(), options]
+    def load(
+        cls,
+        path: str | os.PathLike[str] | None = None,
+        defaults: dict[str, Any] | None = None,
+        **options: Any,
+    ) -> Self:
+        """From `defaults`, then a TOML file, the environment, and the options that are not None."""
+        layers = [defaults or {}, _from_file(path) if path else {}, _from_environment(), options]
         merged = {
             name: _respelled(name, value)
             for layer in layers

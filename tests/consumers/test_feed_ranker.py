@@ -72,6 +72,14 @@ def test_genres_may_be_a_list_and_in_any_case_or_width(model):
     assert first == second
 
 
+def test_two_replays_into_one_model_both_count(tmp_path):
+    ratings(3000).to_csv(tmp_path / "a.csv", index=False)
+    command = [Path(sys.executable).with_name("nbstream-feed"), "replay", "a.csv", "--model", "m"]
+    replays = [subprocess.Popen(command, cwd=tmp_path) for _ in range(2)]
+    assert [replay.wait() for replay in replays] == [0, 0]
+    assert nbstream.load(tmp_path / "m").records == 6000
+
+
 def test_old_tastes_fade(model):
     assert best_genre(teach(model, ratings(600, flipped=True)), 0) == "Horror"
 

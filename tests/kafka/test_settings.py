@@ -20,6 +20,12 @@ def test_options_beat_the_environment_which_beats_the_file(tmp_path, monkeypatch
     assert "hunter2" not in repr(settings) + settings.without_secrets("refused hunter2")
 
 
+def test_a_programs_defaults_yield_to_the_environment(monkeypatch):
+    monkeypatch.setenv("NBSTREAM_LABEL_WAIT", "60")
+    settings = Settings.load(defaults={"label_wait": 5, "name": "own"})
+    assert (settings.label_wait, settings.name) == (60, "own")
+
+
 @pytest.mark.parametrize("option", [{"lable_wait": 3}, {"label_wait": "soon"}, {"client": "other"}])
 def test_a_bad_setting_is_named(option):
     with pytest.raises(InputError, match=next(iter(option))):
