@@ -24,6 +24,8 @@ _MOST_CUTS, _GRID, _LOOSEST_RATE = 8, 128, 0.4
 # The standard errors by which a cut must beat the false-discovery line to replace it.
 _MARGIN_TO_KEEP_MORE, _MARGIN_TO_KEEP_LESS = 0.5, 2.5
 _JUDGING_BUDGET = 20_000  # Entries.
+# A rival this far ahead in log-loss may have lost only for want of rows, as many weak features do.
+_WORTH_ALL_ROWS = 0.02
 _NEVER = 255
 
 
@@ -92,7 +94,7 @@ def survey_for_choice(state: State) -> Survey:
 
 def choose(state: State, model: Handle, method: str, found: Survey | None = None) -> Choice | None:
     """The new standing of each feature, or None if there is too little to go on."""
-    entries, sample = state.encoder.vocabulary.live(), state.sample
+    sample = state.sample
     rows = max(_FEWEST_HELD_OUT, sample.window // 8)
     held_out = sample.latest(rows, state.sample_shares(), state.epoch(), held_out=1)
     found = found or survey_for_choice(state)
@@ -101,11 +103,19 @@ def choose(state: State, model: Handle, method: str, found: Survey | None = None
     if len(held_out) < _ENOUGH_HELD_OUT or not has_news:
         return None
     sizes = sample.rows["size"][held_out]
-    if sizes.sum() > _JUDGING_BUDGET:  # Wide records are slow to score, so take a spread of them.
-        held_out = held_out[
-            :: min(math.ceil(sizes.sum() / _JUDGING_BUDGET), 4, 1 + len(sizes) // 64)
-        ]
-    scored = left_out(model, sample, held_out, with_shares=True)
+    # Wide records are slow to score, so a spread of them is tried first.
+    stride = min(math.ceil(sizes.sum() / _JUDGING_BUDGET), 4, 1 + len(sizes) // 64)
+    if stride > 1:
+        choice = _judged(state, model, method, found, held_out[::stride])
+        if choice.log_loss[choice.cut] < min(choice.log_loss.values()) + _WORTH_ALL_ROWS:
+            return choice
+    return _judged(state, model, method, found, held_out)
+
+
+def _judged(state: State, model: Handle, method: str, found: Survey, held_out: Array) -> Choice:
+    """The choice that the sample's rows at `held_out` make."""
+    entries, scores = state.encoder.vocabulary.live(), found.scores
+    scored = left_out(model, state.sample, held_out, with_shares=True)
     useless = np.concatenate([found.silent, _constant(state, scores)])
 
     # A feature's tier is the first candidate to include it.

@@ -21,6 +21,17 @@ def test_the_subset_follows_the_signal(seed):
         assert len(selected - signal) <= 10
 
 
+def test_many_weak_features_are_kept():
+    rng, rows, columns = np.random.default_rng(0), 30_000, 300
+    codes = (40 * rng.random((rows, columns)) ** 2).astype(int)
+    score = rng.normal(0, 0.6, (columns, 40))[np.arange(columns), codes].sum(1)
+    X, y = pd.DataFrame(codes.astype(str)), score + rng.logistic(size=rows) > score.mean()
+    errors = [
+        error(StreamingNB(selection=how).predict_learn_many(X, y), y) for how in ("pelt", None)
+    ]
+    assert errors[0] < errors[1] + 0.015
+
+
 def test_selection_beats_none_on_a_drifting_stream():
     def mistakes(selection):
         rng, model = np.random.default_rng(5), StreamingNB(selection=selection)
