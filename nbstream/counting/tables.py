@@ -99,7 +99,7 @@ def add(tables: Tables, entry: int, label: int, amounts: Any) -> bool:
     at = (entry * tables.counts.shape[1] + label) * TABLES
     before = load(tables.counts, at)
     store(tables.counts, at, before + amounts)
-    return not lane(before, LASTING) > 0
+    return lane(before, LASTING) == 0
 
 
 @inlined

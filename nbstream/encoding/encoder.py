@@ -84,7 +84,6 @@ class Encoder(NamedTuple):
     passes: Array
     # Of the last record: the same whatever its keys' order and wherever the bins have moved.
     fingerprint: Array
-    has_phrases: Array  # False only while no column has any.
     pairs: Array  # Rows of the column table.
     spans: Array  # column
     ngram_columns: Array  # Rows of the column table.
@@ -94,8 +93,7 @@ class Encoder(NamedTuple):
         scratch = np.zeros(NAME_START + MAX_NAME_BYTES + SPARE_BYTES, np.uint8)
         text = np.zeros(TOKEN_BYTES, np.uint8), scratch, np.zeros(MOST_NGRAMS, LISTED_TOKEN)
         visits = np.zeros(len(vocabulary.entries), np.int64)
-        has_phrases = np.array([columns.table["phrases"].any()])
-        counters = np.zeros(1, np.int64), np.zeros(1, np.uint64), has_phrases
+        counters = np.zeros(1, np.int64), np.zeros(1, np.uint64)
         pairing = np.zeros(0, _PAIR), np.zeros(len(columns.table), _SPAN), np.zeros(0, np.int64)
         encoder = cls(vocabulary, columns, Index.of(vocabulary), *text, visits, *counters, *pairing)
         return encoder.with_pairs_listed()

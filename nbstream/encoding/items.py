@@ -95,6 +95,5 @@ def watch_for_text(
             column["phrases"] -= 1
     elif not column["marked"] and is_phrase(data, signed(cell["start"]), signed(cell["size"])):
         column["phrases"] += 1
-        encoder.has_phrases[0] = True
         if column["phrases"] >= _PHRASES_FOR_TEXT:
             encoder.vocabulary.entries[column["entry"]]["standing"] = TEXT

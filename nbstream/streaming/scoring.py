@@ -177,9 +177,11 @@ def _sum_slopes(scratch: Scratch, weights: Weights, terms: int, classes: int) ->
         population = recent = double(0)
         for at in range(terms):
             term = scratch.terms[at]
-            z, start = term["z"] * term["scale"], slopes_at(term["column"], 0, classes) + label
-            population = population + load(weights.slopes, start) * z
-            recent = recent + load(weights.slopes, start + 2 * classes) * z
+            z, column = term["z"] * term["scale"], term["column"]
+            population_at = slopes_at(column, POPULATION_HEAD, classes) + label
+            recent_at = slopes_at(column, RECENT_HEAD, classes) + label
+            population = population + load(weights.slopes, population_at) * z
+            recent = recent + load(weights.slopes, recent_at) * z
         store(scratch.slope_sums[POPULATION_HEAD], label, population)
         store(scratch.slope_sums[RECENT_HEAD], label, recent)
 

@@ -40,9 +40,6 @@ from nbstream.streaming.weights import (
 _GROWTH = 2.0 ** (1 / c.HALF_LIVES)
 _GROWTH_IN_A_RUN = _GROWTH ** (1 / np.array([c.SLOWDOWN_IN_A_RUN] * 2 + [1] * 2))
 _LASTING_ONLY = np.array([1, 1, 0, 0], np.float32)
-# Masks of the tables that count a whole record, and of those that count each of its residuals.
-_WHOLE = np.eye(TABLES)[[LASTING, RECENT]].sum(0)
-_BY_RESIDUAL = np.eye(TABLES)[[LASTING_RESIDUALS, RECENT_RESIDUALS]]
 
 
 @inlined
@@ -140,13 +137,10 @@ def _advance(model: Any, label: int) -> None:
 def _count(model: Any, record: Row, items: Array, label: int, amounts: Any) -> None:
     state = borrow(model)
     tables.add_to_totals(state.tables, label, amounts)
-    is_plain = not (len(state.encoder.pairs) or state.encoder.has_phrases[0])
     for at in range(len(items)):
         item = items[at]
-        had_none = tables.add(state.tables, item["entry"], label, amounts)
-        if is_plain and not had_none:
-            continue
         column, kind = state.encoder.columns.table[item["column"]], item["kind"]
+        had_none = tables.add(state.tables, item["entry"], label, amounts)
         if kind == CATEGORY and (had_none or column["phrases"]):
             is_new = had_none and tables.is_only_with(state.tables, item["entry"], label)
             cell = record.cells[item["source"]]
@@ -161,11 +155,11 @@ def _observe(
 ) -> Any:
     """Count the record, and add it to the sample. Returns its row there."""
     state = borrow(model)
-    proba, sample = state.scratch.proba, state.sample
-    residual, recent_residual = 1 - proba[POPULATION_HEAD, label], 1 - proba[PROMPT_BLEND, label]
-    amounts = load(_WHOLE, 0) + load(_BY_RESIDUAL, 0) * residual
-    amounts = amounts + load(_BY_RESIDUAL, TABLES) * recent_residual
-    added = single(amounts * load(state.tables.unit, 0) * weight)
+    proba, sample, amounts = state.scratch.proba, state.sample, state.scratch.work[0]
+    amounts[LASTING] = amounts[RECENT] = 1.0
+    amounts[LASTING_RESIDUALS] = residual = 1 - proba[POPULATION_HEAD, label]
+    amounts[RECENT_RESIDUALS] = 1 - proba[PROMPT_BLEND, label]
+    added = single(load(amounts, 0) * load(state.tables.unit, 0) * weight)
     _count(model, record, items, label, added)
 
     place = sample.used[0]["rows"]
