@@ -57,7 +57,11 @@ def _flat(x: Record, roles: Roles) -> dict[Any, Any]:
 
 def converted(x: Record, roles: Roles) -> dict[bytes, Any]:
     """Flat, with packed names and `cell_value`s, or an error that names the feature at fault."""
-    flat = gathered(_flat(x, roles), roles) if roles.counts else _flat(x, roles)
+    return _packed(_flat(x, roles), roles)
+
+
+def _packed(flat: dict[Any, Any], roles: Roles) -> dict[bytes, Any]:
+    flat = gathered(flat, roles) if roles.counts else flat
     cells, special = {}, roles.strings.union(roles.time) if roles.time else roles.strings
     for name, value in flat.items():
         # The kernel reads these just as `cell_value` would, and far sooner.
@@ -73,14 +77,14 @@ def simplified(x: Record, roles: Roles) -> tuple[dict[Any, Any], bool]:
 
     Most often it is enough to flatten it, and to convert its few lists and times.
     """
+    flat = _flat(x, roles)
     if not roles.time and not roles.counts:
-        flat = _flat(x, roles)
         others = [name for name, value in flat.items() if type(value) not in _READ_BY_KERNEL]
         for name in others:
             flat[name] = cell_value(name, flat[name], roles)
         if others or flat.keys() != x.keys():
             return flat, False
-    return converted(x, roles), True
+    return _packed(flat, roles), True
 
 
 def chunk_for(cells: int, rows: int) -> Chunk:

@@ -91,8 +91,8 @@ def paying_columns(encoder: Encoder, tables: Tables, now: int) -> list[Hashable]
     is_due &= ~np.isin(encoder.column_keys(), table["source"][encoder.ngram_columns])
     categories = np.flatnonzero(entries["kind"] == CATEGORY)
     rows, found = entries["column"][categories], []
-    per_record = max(tables.totals[:, LASTING].sum() / now, 1e-30)
-    held = np.einsum("ec->e", tables.counts[: len(entries), :, LASTING])[categories] / per_record
+    per_record = max(tables.totals[:, LASTING].sum() / tables.unit[LASTING] / now, 1e-30)
+    held = tables.frequencies(len(entries))[categories] / per_record
     values, once, records = (np.bincount(rows, own, len(table)) for own in (None, held < 1.5, held))
     # Good and Turing: the share of records whose value came once is the chance of a new one.
     is_due &= once >= records * (_YOUNG_NEW_SHARE if now < _YOUNG else _LEAST_NEW_SHARE)
